@@ -1,0 +1,43 @@
+"""CRF decoding and ragged-sequence operators for ONNX Runtime. Importing this registers their schemas with onnx."""
+
+import importlib as _importlib
+import sys as _sys
+
+from ortops import _schemas, build, lod, transitions
+from ortops._attach import attach_crf
+from ortops._backends import extensions as _extensions
+from ortops._backends.native import get_library_path
+from ortops._files import save
+from ortops._models import check, embed_fallback, infer_shapes, lower, session
+from ortops._ops.spec import DOMAIN, OPSET_VERSION
+from ortops._reference import reference_ops
+
+__all__ = [
+    "DOMAIN",
+    "OPSET_VERSION",
+    "attach_crf",
+    "build",
+    "check",
+    "embed_fallback",
+    "get_library_path",
+    "infer_shapes",
+    "lod",
+    "lower",
+    "reference_ops",
+    "save",
+    "session",
+    "transitions",
+]
+
+
+def __getattr__(name: str) -> object:
+    """`ortops.torch` needs PyTorch and is slow to import, so it and `ortops.paddle` load on first use."""
+    if name not in ("paddle", "torch"):
+        raise AttributeError(f"module 'ortops' has no attribute {name!r}")
+    return _importlib.import_module(f"ortops.{name}")
+
+
+_schemas.register()
+if _sys.modules.get("onnxruntime_extensions"):
+    # Its user may register its library on their own options, which then have only the kernels that exist by then.
+    _extensions.load_package()

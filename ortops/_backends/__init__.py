@@ -1,0 +1,1 @@
+"""The kernels' hosts: the C++ library, and onnxruntime-extensions."""

@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import onnxruntime
+import pytest
+
+from ortops._backends.native import instruction_sets
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+onnxruntime.set_default_logger_severity(4)  # Expected failures would flood the log.
+
+
+def _fail_if_skipped(report):
+    if report.skipped and os.environ.get("ORTOPS_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped, but ORTOPS_NO_SKIPS is set: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not os.environ.get("ORTOPS_DATA"):
+        pytest.skip("ORTOPS_DATA does not name the folder of other people's models and text")
+    return Path(os.environ["ORTOPS_DATA"])
+
+
+@pytest.fixture(params=["native", "extensions", "portable"])
+def backend(request):
+    if request.param == "extensions":
+        pytest.importorskip("onnxruntime_extensions")
+    return request.param
+
+
+@pytest.fixture(params=instruction_sets())
+def instruction_set(request, monkeypatch):
+    monkeypatch.setenv("ORTOPS_ISA", request.param)
+    return request.param
