@@ -21,7 +21,7 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-psabi $<$<BOOL:${ORTOPS
 include_directories(csrc)
 if(ORTOPS_SANITIZE)
   add_compile_options(-fsanitize=${ORTOPS_SANITIZE} -fno-sanitize-recover=all -g1)
-  add_compile_definitions(ORTOPS_EXACT_SCRATCH)
+  add_compile_definitions(ORTOPS_SANITIZED)
   add_link_options(-fsanitize=${ORTOPS_SANITIZE})
 endif()
 

@@ -194,7 +194,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     onnxruntime.set_default_logger_severity(4)  # It would log each error as well as raise it.
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"ortops: warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_, **__: print(f"ortops: warning: {message}", file=sys.stderr)
             arguments.run(arguments)
     except KeyboardInterrupt:
         return 130

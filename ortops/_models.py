@@ -11,6 +11,7 @@ from ortops import _files
 from ortops._backends import extensions
 from ortops._backends.hosting import open_session
 from ortops._files import ModelLike
+from ortops._ops.spec import DOMAIN
 from ortops._passes import infer as _infer
 from ortops._passes import lower as _lower
 from ortops._passes.prepare import find_missing_types, prepare
@@ -40,11 +41,14 @@ def session(
         find_missing_types(loaded, (node.inputs[0] for node in nodes))
         extensions.rewrite(loaded, nodes)
     else:
+        functions = {key for key in loaded.functions if key[0] != DOMAIN}
         prepare(loaded)
-        if not isinstance(model, onnx.ModelProto):
-            return open_session(loaded, sess_options, providers, unchanged=model)
-        if _files.fits_one_file(loaded):
-            return open_session(loaded, sess_options, providers, unchanged=model.SerializeToString())
+        # ONNX Runtime cannot infer our outputs' types inside a function, so it needs the inlined model.
+        if functions <= loaded.functions.keys():
+            if not isinstance(model, onnx.ModelProto):
+                return open_session(loaded, sess_options, providers, unchanged=model)
+            if _files.fits_one_file(loaded):
+                return open_session(loaded, sess_options, providers, unchanged=model.SerializeToString())
     return open_session(loaded, sess_options, providers)
 
 

@@ -59,7 +59,7 @@ class Scratch {
   }
 
  private:
-#ifdef ORTOPS_EXACT_SCRATCH  // A reused, larger buffer would hide overruns from AddressSanitizer.
+#ifdef ORTOPS_SANITIZED  // A reused, larger buffer would hide overruns from AddressSanitizer.
   static constexpr int64_t kKeptBytes = 0;
 #else
   static constexpr int64_t kKeptBytes = int64_t{16} << 20;

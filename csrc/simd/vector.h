@@ -21,9 +21,15 @@
 #include <immintrin.h>
 #endif
 
+#ifdef ORTOPS_SANITIZED  // Instrumenting every unrolled copy takes the compiler many minutes.
+#define ORTOPS_INLINE inline
+#define ORTOPS_UNROLL
+#define ORTOPS_INLINE_LAMBDA
+#else
 #define ORTOPS_INLINE [[gnu::always_inline]] inline
 #define ORTOPS_UNROLL _Pragma("GCC unroll 16")
 #define ORTOPS_INLINE_LAMBDA __attribute__((always_inline))
+#endif
 
 // Unnamed, so that no function built for one instruction set is visible to another.
 namespace ortops::simd {

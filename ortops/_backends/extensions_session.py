@@ -25,7 +25,7 @@ def _signals_deferred() -> Iterator[None]:
         for number in _SIGNALS:
             if callable(handler := signal.getsignal(number)):
                 restore.callback(signal.signal, number, handler)
-                signal.signal(number, lambda *args, handler=handler: afterwards.callback(handler, *args))  # type: ignore[misc]
+                signal.signal(number, lambda *args, handler=handler: afterwards.callback(handler, *args))
         yield
 
 

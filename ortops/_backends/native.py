@@ -71,14 +71,14 @@ def _integers(values: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
 
 def run(op: Op, inputs: Sequence[np.ndarray | None], attributes: Mapping[str, Any]) -> list[np.ndarray]:
     """Raises ValueError for bad input."""
-    arrays = [None if x is None else np.require(x, requirements="CA") for x in inputs]
+    arrays = [None if x is None else np.require(x, requirements=["C", "A"]) for x in inputs]
     given = (_Input * len(arrays))()
     for slot, array in zip(given, arrays, strict=True):
         if array is not None:
             slot.type = Operand.of_array("", array).dtype or -1
             slot.rank, slot.shape, slot.data = array.ndim, _integers(array.shape), array.ctypes.data
     lists = {name: x if isinstance(x, tuple) else (x,) for name, x in op.all_attributes(attributes).items()}
-    written = (_Attribute * len(lists))(*((name.encode(), _integers(x), len(x)) for name, x in lists.items()))
+    written = (_Attribute * len(lists))(*(_Attribute(name.encode(), _integers(x), len(x)) for name, x in lists.items()))
     outputs: dict[int, np.ndarray] = {}
 
     def allocate(index: int, dtype: int, shape: Any, rank: int) -> int | None:

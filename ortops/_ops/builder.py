@@ -90,7 +90,9 @@ class _GraphEmitter(Emitter):
 
     def constant(self, value: Any) -> ir.Value:
         tensor = ir.tensor(np.array(as_array(value), order="C"), name=self.names.fresh("constant"))
-        constant = ir.Value(name=tensor.name, type=ir.TensorType(tensor.dtype), shape=tensor.shape, const_value=tensor)
+        constant = ir.Value(
+            name=tensor.name, type=ir.TensorType(tensor.dtype), shape=ir.Shape(tensor.shape.numpy()), const_value=tensor
+        )
         self._model.graph.register_initializer(constant)
         return constant
 

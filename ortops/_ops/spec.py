@@ -125,7 +125,7 @@ class Op:
         outputs = self.infer(self.operands(inputs, Operand.of_array), attributes)
         with self._blamed(), np.errstate(all="ignore"):
             arrays = self.reference(*self.all_inputs(inputs), **self.all_attributes(attributes))
-            return [np.array(x, out.dtype and out.dtype.numpy()) for x, out in zip(arrays, outputs, strict=True)]
+            return [np.array(x, (out.dtype or INT64).numpy()) for x, out in zip(arrays, outputs, strict=True)]
 
 
 def _read(attribute: Attribute, value: Any) -> int | tuple[int, ...]:

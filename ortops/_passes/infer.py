@@ -118,9 +118,8 @@ def infer(model: ir.Model) -> None:
 
 
 def check_with_onnx(model: ir.Model) -> None:
-    proto = _without_weights(model)
     try:
-        onnx.shape_inference.infer_shapes(proto, check_type=True, strict_mode=True)
+        proto = onnx.shape_inference.infer_shapes(_without_weights(model), check_type=True, strict_mode=True)
         # The checker wants a rank for every input and output. ONNX Runtime does not, and Squeeze may have none.
         for value in (*proto.graph.input, *proto.graph.output):
             if value.type.HasField("tensor_type"):

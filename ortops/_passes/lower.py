@@ -30,7 +30,7 @@ def _typed_nodes(model: ir.Model) -> list[ir.Node]:
 
 def _main_type(node: ir.Node) -> ir.DataType:
     op = OPS[node.op_type]
-    dtype = op.bind_types([x and x.dtype for x in node.inputs]).get("T") if "T" in op.types else INT64
+    dtype = op.bind_types([None if x is None else x.dtype for x in node.inputs]).get("T") if "T" in op.types else INT64
     if dtype is None:
         raise ValueError(f"{describe(node)}: the type of {op.inputs[0].name} cannot be inferred; give it a value_info")
     return dtype

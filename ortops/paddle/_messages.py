@@ -38,6 +38,7 @@ ATTRIBUTE_FIELDS = {0: "i", 1: "f", 2: "s", 3: "ints", 4: "floats", 6: "b", 9: "
 TENSOR_ATTRIBUTES, SCALAR_ATTRIBUTE = (13, 14), 16
 SCALAR_FIELDS = {1: "b", 2: "i", 3: "r"}
 DENSE_TENSOR = 7
+MAX_RANK = 9  # Paddle's own limit.
 DTYPES = {
     code: np.dtype(name)
     for code, name in {0: "?", 1: "<i2", 2: "<i4", 3: "<i8", 4: "<f2", 5: "<f4", 6: "<f8", 20: "u1", 21: "i1"}.items()

@@ -91,8 +91,8 @@ def _gru(step: Step) -> Variable:
     if gate != "sigmoid" and not origin_mode:
         raise UnsupportedError(f"gate_activation={gate!r} with origin_mode=False")
     weight, bias = step.weight("Weight"), step.weight("Bias") if step.get("Bias") else None
-    x, *projection = _input(step, 3 * _hidden_size(weight, 3))
-    weights = gru_weights(*projection, weight, bias, origin_mode=origin_mode)  # type: ignore[arg-type, call-arg]
+    x, projection, projection_bias = _input(step, 3 * _hidden_size(weight, 3))
+    weights = gru_weights(projection, projection_bias, weight, bias, origin_mode=origin_mode)
     return _layer(step, "GRU", x, [*weights, _initial(step, "H0")], [gate, step.attribute("activation", "tanh")])
 
 

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops import build
-from ortops.paddle._messages import DTYPES
+from ortops.paddle._messages import DTYPES, MAX_RANK
 from ortops.paddle._translation import Lod, Step, UnsupportedError, Variable, translates
 
 _SMALL = 1024  # A larger constant is filled at run time.
 
 
-def _integers(step: Step, attribute: str, *slots: str) -> list[int | ir.Value]:
+def _count(sizes: Sequence[Any]) -> int | None:
+    """The product of the sizes, if all are known."""
+    return math.prod(sizes) if all(isinstance(size, int) for size in sizes) else None
+
+
+def _integers(step: Step, attribute: str, *slots: str) -> list[Any]:
     """A list that an attribute gives, unless the tensors in one of `slots` override it."""
-    g, items = step.g, list[int | ir.Value]()
+    g, items = step.g, list[Any]()
     for x in next((step.inputs[slot] for slot in slots if slot in step.inputs), []):
         if x.constant is not None:
             items += x.constant.ravel().tolist()
-        elif None in x.shape or math.prod(x.shape) > 9:  # type: ignore[arg-type]
+        elif (count := _count(x.shape)) is None or count > MAX_RANK:
             raise UnsupportedError(f"a tensor for {attribute} whose size is not fixed")
         else:
             vector = g.op("Reshape", g.op("Cast", x.value, to=ir.DataType.INT64), [-1])
-            items += [g.op("Gather", vector, [index]) for index in range(math.prod(x.shape))]  # type: ignore[arg-type]
+            items += [g.op("Gather", vector, [index]) for index in range(count)]
     return items or np.ravel(step.attribute(attribute, [])).tolist()
 
 
@@ -32,10 +39,10 @@ def _axes(step: Step, attribute: str, *slots: str) -> list[int]:
     axes = _integers(step, attribute, *slots)
     if not all(isinstance(axis, int) for axis in axes):
         raise UnsupportedError(f"{attribute} computed at run time")
-    return axes  # type: ignore[return-value]
+    return axes
 
 
-def _vector(step: Step, sizes: list[int | ir.Value]) -> ir.Value:
+def _vector(step: Step, sizes: list[Any]) -> ir.Value:
     if all(isinstance(size, int) for size in sizes):
         return step.g.constant(sizes)
     return step.g.op("Concat", *([size] if isinstance(size, int) else size for size in sizes), axis=0)
@@ -50,8 +57,8 @@ def _fill_constant(step: Step) -> Variable:
     filler = np.array(number).astype(dtype)
     if step.get("ValueTensor"):
         filler = g.op("CastLike", g.op("Reshape", step["ValueTensor"].value, []), filler)
-    elif all(isinstance(size, int) and 0 < size <= _SMALL for size in sizes) and math.prod(sizes) <= _SMALL:  # type: ignore[arg-type]
-        return Variable(g.constant(np.full(sizes, filler)))  # type: ignore[arg-type]
+    elif 0 < (_count(sizes) or 0) <= _SMALL:
+        return Variable(g.constant(np.full(sizes, filler)))
     result = g.op("Expand", filler, _vector(step, sizes))
     result.shape = ir.Shape([size if isinstance(size, int) else None for size in sizes])
     return Variable(result)
@@ -109,7 +116,7 @@ def _reshape(step: Step) -> Variable:
     result = step.g.op("Reshape", x.value, _vector(step, sizes))
     if result.shape is None:
         result.shape = ir.Shape(known)
-    widths = [None if None in shape[1:] else math.prod(shape[1:]) for shape in (known, x.shape)]  # type: ignore[arg-type]
+    widths = [_count(shape[1:]) for shape in (known, x.shape)]
     keeps_rows = sizes[:1] == [0] or (bool(sizes) and widths[0] is not None and widths[0] == widths[1])
     return Variable(result, x.lod if keeps_rows else None)
 

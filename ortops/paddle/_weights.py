@@ -15,8 +15,6 @@ from ortops._ops.operand import show
 from ortops.paddle import _messages
 from ortops.paddle._program import Program
 
-_MAX_RANK = 9  # Paddle's own limit.
-
 
 class _Reader:
     def __init__(self, file: BinaryIO, path: Path) -> None:
@@ -42,14 +40,14 @@ class _Reader:
         if version != 0:
             raise foreign
         for _ in range(lod_levels):
-            self._take(*self._numbers("<Q", header), header)
+            self._take(self._numbers("<Q", header)[0], header)
         version, size = self._numbers("<Ii", header)
         try:
             description = _messages.TensorMessage.FromString(bytes(self._take(size, header)))
         except DecodeError:
             raise foreign from None
         shape = tuple(description.dims)
-        if version != 0 or not size or len(shape) > _MAX_RANK or min(shape, default=0) < 0:
+        if version != 0 or not size or len(shape) > _messages.MAX_RANK or min(shape, default=0) < 0:
             raise foreign
         if (dtype := _messages.DTYPES.get(description.data_type)) is None:
             raise ValueError(

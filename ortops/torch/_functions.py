@@ -44,7 +44,8 @@ def _integers(values: Any, name: str) -> Tensor | None:
     if values is None:
         return None
     # Unlike torch.tensor, this keeps a size that is symbolic during an export.
-    tensor = torch.scalar_tensor(values, dtype=torch.int64) if isinstance(values, int | torch.SymInt) else values
+    is_number = isinstance(values, int | torch.SymInt)
+    tensor = torch.scalar_tensor(values, dtype=torch.int64) if is_number else values
     tensor = tensor if isinstance(tensor, Tensor) else torch.as_tensor(tensor)
     if tensor.is_floating_point() or tensor.dtype == torch.bool:
         raise ValueError(f"{name} has type {tensor.dtype}, but must hold integers")

@@ -89,8 +89,8 @@ def bad_cases(attributes):
     yield case("packed mask", "emission has shape [12,3], but must be padded to go with mask", PACKED, mask=HOLES)
     yield case("wrong mask", "mask has shape [4,3], but must be [3,4]", mask=HOLES.T.copy())
     yield case("two bounds", "at most one of lengths, offsets and mask may be given", lengths=[1, 1, 1], mask=HOLES)
-    many = np.zeros((2**40, 0, 3), "f")
-    yield case("too many sequences", f"emission has {2**40} sequences, but the limit is {2**24}", many)
+    many = np.zeros((2**24 + 1, 0, 3), "f")
+    yield case("too many sequences", f"emission has {2**24 + 1} sequences, but the limit is {2**24}", many)
     for dtype in (np.float32, np.float64, np.float16):
         emission, transition = EMISSION.astype(dtype), TRANSITION.astype(dtype)
         for value, shown in ((np.nan, "NaN"), (np.inf, "+inf")):

@@ -1,0 +1,286 @@
+"""The back ends in whole models: subgraphs, functions, other domains, shared options, interrupts."""
+
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from cases.crf_decoding import LENGTHS, PATH, SCORE, STEPS, STICKY
+from onnx import helper
+from support import assert_same, i64, make_model, one_node, our_node, python, stock_session, value_info
+
+import ortops
+from ortops import build
+
+INPUTS = [value_info("x", "f", ["B", "T", 2]), value_info("lengths", "i8", ["B"])]
+WEIGHTS = [onnx.numpy_helper.from_array(STICKY, "w")]
+GOOD, BAD = {"x": STEPS, "lengths": LENGTHS}, {"x": STEPS, "lengths": i64([3, 4])}
+MESSAGE = r"CrfDecoding: lengths\[1\] is 4, but emission has 3 steps"
+
+
+def decode(source="x", output="path", **attributes):
+    return our_node("CrfDecoding", [source, "w", "lengths"], [output], output, **attributes)
+
+
+def plain(opset=17):
+    return make_model([decode()], INPUTS, ["path"], WEIGHTS, opset)
+
+
+def in_branches():
+    then, otherwise = (helper.make_graph([decode(output=x)], x, [], [value_info(x, "i8")]) for x in ("a", "b"))
+    nodes = [
+        helper.make_node("Size", ["x"], ["size"]),
+        helper.make_node("Cast", ["size"], ["flag"], to=onnx.TensorProto.BOOL),
+        helper.make_node("If", ["flag"], ["path"], then_branch=then, else_branch=otherwise),
+    ]
+    return make_model(nodes, INPUTS, ["path"], WEIGHTS)
+
+
+def in_loop():
+    inputs = [value_info("i", "i8", []), value_info("go", "?", []), value_info("before", "i8", [None, None])]
+    outputs = [value_info("go_on", "?", []), value_info("after", "i8", [None, None])]
+    body = helper.make_graph(
+        [decode(output="after"), helper.make_node("Identity", ["go"], ["go_on"])], "body", inputs, outputs
+    )
+    constants = [
+        onnx.numpy_helper.from_array(x, name) for name, x in (("n", i64(2)), ("yes", np.array(True)), ("first", PATH))
+    ]
+    return make_model(
+        [helper.make_node("Loop", ["n", "yes", "first"], ["path"], body=body)], INPUTS, ["path"], WEIGHTS + constants
+    )
+
+
+def in_nested_functions():
+    def passing(node, name, source):
+        node.attribute.append(onnx.AttributeProto(name=name, ref_attr_name=source, type=onnx.AttributeProto.INT))
+        return node
+
+    names, opsets = (
+        ["x", "w", "lengths"],
+        [helper.make_opsetid(*x) for x in (("", 17), (ortops.DOMAIN, 1), ("local", 1))],
+    )
+    inner = helper.make_function(
+        "local", "Inner", names, ["path"], [passing(decode(), "pad_value", "pad")], opsets, ["pad"]
+    )
+    call = passing(helper.make_node("Inner", names, ["path"], domain="local"), "pad", "filler")
+    outer = helper.make_function("local", "Outer", names, ["path"], [call], opsets, ["filler"])
+    nodes = [
+        helper.make_node("Outer", names, ["shifted"], domain="local", filler=-2),
+        helper.make_node("Max", ["shifted", "zero"], ["path"]),
+    ]
+    weights = [*WEIGHTS, onnx.numpy_helper.from_array(i64(0), "zero")]
+    return make_model(nodes, INPUTS, ["path", "shifted"], weights, domains=["local"], functions=[inner, outer])
+
+
+def after(op, domain, outputs, **attributes):
+    """onnx cannot infer the type of what these give."""
+    nodes = [helper.make_node(op, ["x"], outputs, domain=domain, **attributes), decode(outputs[-1])]
+    return make_model(nodes, INPUTS, ["path"], WEIGHTS, domains=[domain])
+
+
+def after_extensions_op():
+    pytest.importorskip("onnxruntime_extensions")
+    return after("NegPos", "ai.onnx.contrib", ["negative", "positive"])
+
+
+def after_contrib_op():
+    return after("QuickGelu", "com.microsoft", ["same"], alpha=1000.0)
+
+
+def skipped_names():
+    node = our_node("CrfDecoding", ["x", "w", "lengths", "", "", ""], ["path", ""])
+    return make_model([node], INPUTS, ["path"], WEIGHTS)
+
+
+def old_opset():
+    return plain(11)
+
+
+MODELS = [
+    plain,
+    in_branches,
+    in_loop,
+    in_nested_functions,
+    after_extensions_op,
+    after_contrib_op,
+    skipped_names,
+    old_opset,
+]
+
+
+@pytest.mark.parametrize("make", MODELS)
+@pytest.mark.parametrize("fallback", [False, True])
+def test_good_and_bad_requests(make, fallback, backend):
+    session = ortops.session(ortops.embed_fallback(make()) if fallback else make(), backend=backend)
+    for _ in range(2):
+        path, *shifted = session.run(None, GOOD)
+        assert_same([path], [PATH])
+        assert all(x[1, 2] == -2 for x in shifted)
+        with pytest.raises(Exception, match="CrfDecoding: lengths must" if backend == "portable" else MESSAGE):
+            session.run(None, BAD)
+
+
+@pytest.mark.parametrize("make", [plain, in_branches, in_loop, in_nested_functions, skipped_names, old_opset])
+@pytest.mark.parametrize("rewrite", [ortops.lower, ortops.embed_fallback])
+def test_stock_runtime_runs_the_rewritten_model(make, rewrite):
+    model = make()
+    before = model.SerializeToString()
+    rewritten = rewrite(model)
+    assert model.SerializeToString() == before
+    ortops.check(rewritten)
+    assert_same(stock_session(rewritten).run(["path"], GOOD), [PATH])
+    assert (ortops.DOMAIN.encode() in rewritten.SerializeToString()) == (rewrite is ortops.embed_fallback)
+
+
+def test_whole_error_is_the_same_on_both_back_ends():
+    pytest.importorskip("onnxruntime_extensions")
+    errors = []
+    for backend in ("native", "extensions"):
+        with pytest.raises(Exception, match=MESSAGE) as caught:
+            ortops.session(plain(), backend=backend).run(None, BAD)
+        errors.append((caught.type, str(caught.value)))
+    assert errors[0] == errors[1]
+
+
+def several_layouts():
+    g = build.Graph()
+    x, lengths = g.input("x", np.float32, ["B", "T", 2]), g.input("lengths", np.int64, ["B"])
+    wide = g.op("Cast", x, to=onnx.TensorProto.DOUBLE)
+    return g.model(
+        padded=build.crf_decoding(g, x, STICKY, lengths=lengths, pad_value=5)[0],
+        packed=build.unpad_and_decode(g, x, STICKY, lengths)[0],
+        masked=build.crf_decoding(g, wide, STICKY, mask=[[1, 1, 1], [1, 0, 0]])[1],
+    )
+
+
+@pytest.mark.parametrize("library", [True, False])
+def test_one_file_uses_the_kernel_where_it_is_loaded(library, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    if library:
+        options.register_custom_ops_library(ortops.get_library_path())
+    model = ortops.embed_fallback(ortops.embed_fallback(several_layouts()))
+    onnx.checker.check_model(model, full_check=True)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    assert_same(session.run(None, GOOD), [i64([[0, 0, 1], [1, 5, 5]]), i64([0, 0, 1, 1]), SCORE.astype("d")])
+    with open(session.end_profiling()) as profile:
+        ran = [event["args"]["op_name"] for event in json.load(profile) if event["name"].endswith("kernel_time")]
+    assert (ran.count("CrfDecoding"), ran.count("Scan")) == ((3, 0) if library else (0, 6))
+
+
+def test_model_may_be_a_path_or_bytes_and_options_may_be_shared(backend, tmp_path):
+    path, options = tmp_path / "模型 1.onnx", onnxruntime.SessionOptions()
+    options.register_custom_ops_library(ortops.get_library_path())
+    ortops.save(plain(), path)
+    for model in (path, str(path), path.read_bytes()):
+        for kind in (backend, "native"):
+            session = ortops.session(model, options, ["CPUExecutionProvider"], backend=kind)
+            assert isinstance(session, onnxruntime.InferenceSession)
+            assert_same(session.run(None, GOOD), [PATH])
+
+
+def test_names_stay_text(backend):
+    model = plain()
+    model.graph.node[0].name, model.graph.node[0].output[0] = 'it\'s "标签" %s idx=7', "输出/0:0"
+    model.graph.output[0].name = "输出/0:0"
+    session = ortops.session(model, backend=backend)
+    assert_same(session.run(["输出/0:0"], GOOD), [PATH])
+    with pytest.raises(Exception, match="CrfDecoding: lengths"):
+        session.run(None, BAD)
+
+
+def test_fed_transition_may_change(backend):
+    model, feed = one_node("CrfDecoding", [STEPS, STICKY, LENGTHS], constants=[1])
+    model.graph.input.append(value_info("in1", "f", [4, 2]))
+    session = ortops.session(model, backend=backend)
+    assert_same(session.run(None, feed), [PATH, SCORE])
+    assert session.run(None, feed | {"in1": 0 * STICKY})[0][0].tolist() == [1, 0, 1]
+
+
+def test_wrong_arguments():
+    with pytest.raises(ValueError, match="backend is 'fast', but must be one of native, extensions, portable"):
+        ortops.session(plain(), backend="fast")
+    with pytest.raises(TypeError, match="model is a GraphProto"):
+        ortops.session(plain().graph)
+    with pytest.raises(ValueError, match="not an ONNX model"):
+        ortops.session(b"")
+
+
+PRELUDE = "import onnxruntime, ortops\nfrom test_session import *\n"
+
+
+@pytest.mark.parametrize("order", [["native", "extensions"], ["extensions", "native"]])
+def test_both_back_ends_in_either_order(order):
+    pytest.importorskip("onnxruntime_extensions")
+    source = "sessions = [ortops.session(plain(), backend=name) for name in sys.argv[1:] * 2]\n"
+    assert (
+        python(PRELUDE + source + "print([(s.run(None, GOOD)[0] == PATH).all() for s in sessions].count(True))", *order)
+        == "4\n"
+    )
+
+
+@pytest.mark.parametrize("early", [True, False])
+def test_options_that_already_have_the_extensions_library(early):
+    pytest.importorskip("onnxruntime_extensions")
+    source = """
+import onnxruntime_extensions
+options = onnxruntime.SessionOptions()
+options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+for backend in ("extensions", "native"):
+    try:
+        print((ortops.session(after_extensions_op(), options, backend=backend).run(None, GOOD)[0] == PATH).all())
+    except ValueError as error:
+        print(error)
+"""
+    extensions, native = python("import onnxruntime_extensions\n" * early + PRELUDE + source).splitlines()
+    assert native == "True"
+    assert extensions == "True" if early else "import onnxruntime_extensions before ortops" in extensions
+
+
+def test_without_the_extensions_package():
+    source = """
+sessions = [ortops.session(plain(), backend=name) for name in ("native", "portable")]
+print([(session.run(None, GOOD)[0] == PATH).all() for session in sessions].count(True))
+try:
+    ortops.session(plain(), backend="extensions")
+except ImportError as error:
+    print(error)
+"""
+    count, error = python("sys.modules['onnxruntime_extensions'] = None\n" + PRELUDE + source).splitlines()
+    assert count == "2"
+    assert "pip install 'onnxruntime-extensions" in error
+
+
+def test_ctrl_c_leaves_the_session_usable(backend):
+    source = """
+import os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+session = ortops.session(plain(), backend=sys.argv[1])
+long = {"x": np.tile(STEPS, (8, 300, 1)), "lengths": np.full(16, 900)}
+interrupts = 0
+for attempt in range(25):
+    try:
+        threading.Timer(0.002 + attempt / 7000, os.kill, [os.getpid(), signal.SIGINT]).start()
+        while True:
+            session.run(None, long)
+    except KeyboardInterrupt:
+        interrupts += 1
+    assert (session.run(None, GOOD)[0] == PATH).all()
+print(interrupts, signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+"""
+    assert python(PRELUDE + source, backend) == "25 True\n"
+
+
+def test_extensions_outputs_are_not_copied_through_lists():
+    """The back end relies on undocumented behaviour, by which this method's result reaches C++ as it is."""
+    pytest.importorskip("onnxruntime_extensions")
+    from onnxruntime_extensions import _ocos
+
+    package = ortops._backends.extensions.load_package()
+    squeezes = [d for d in _ocos.Opdef._odlist.values() if d.op_type.endswith("::Squeeze")]
+    kernel = next(d for d in squeezes if d._nativedef.input_types == [package.PyCustomOpDef.dt_uint64])
+    _, shape, values, *_ = _ocos._on_pyop_invocation(
+        id(kernel), [np.uint64([[2**64 - 1, 1]])], {"settings": '["", {}]'}
+    )
+    assert (shape, values.dtype, values.tolist()) == ((2,), np.uint64, [2**64 - 1, 1])
