@@ -72,8 +72,10 @@ def _outputs(op: Op, context: Any) -> list[Operand]:
     }
     operands = [_operand(context, index, port) for index, port in enumerate(op.inputs)]
     outputs = op.infer(operands, attributes)
+    first = operands[0]
     for index, port in enumerate(op.inputs[: context.get_num_inputs()]):
-        if _HIDES_UNTYPED_INPUTS and port.name == "offsets" and operands[index] is None:
+        may_be_hidden = _HIDES_UNTYPED_INPUTS and port.name == "offsets" and operands[index] is None
+        if may_be_hidden and first and len(first.shape or ()) == 2:
             operands[index] = Operand(port.name, None, None)
             with contextlib.suppress(ValueError):
                 return op.infer(operands, attributes)

@@ -154,8 +154,23 @@ def several_layouts():
     )
 
 
+KNOWS_OVERLOADS = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 27)
+
+
+def test_two_bodies_of_one_op_are_never_mixed_up():
+    model = make_model([decode(output=f"pad{n}", pad_value=n) for n in (5, 7)], INPUTS, ["pad5", "pad7"], WEIGHTS)
+    model = ortops.embed_fallback(model)
+    if KNOWS_OVERLOADS:
+        assert [path[1, 2] for path in stock_session(model).run(None, GOOD)] == [5, 7]
+    else:
+        with pytest.raises(Exception, match="ignores function overloads"):
+            stock_session(model).run(None, GOOD)
+
+
 @pytest.mark.parametrize("library", [True, False])
 def test_one_file_uses_the_kernel_where_it_is_loaded(library, tmp_path):
+    if not (library or KNOWS_OVERLOADS):
+        pytest.skip("this ONNX Runtime ignores function overloads")
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
     if library:

@@ -1,6 +1,7 @@
 // The vector type of the instruction set that this file is compiled for, and the few steps that need intrinsics.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>

@@ -48,8 +48,11 @@ class ExtensionsSession(onnxruntime.InferenceSession):
     run_with_ort_values = _guarded(onnxruntime.InferenceSession.run_with_ort_values)
     run_with_iobinding = _guarded(onnxruntime.InferenceSession.run_with_iobinding)
     run_with_ortvaluevector = _guarded(onnxruntime.InferenceSession.run_with_ortvaluevector)
-    # Constant folding runs kernels too.
-    __init__ = _guarded(onnxruntime.InferenceSession.__init__)
+
+    @_guarded  # Constant folding runs kernels too.
+    def __init__(self, *args: Any) -> None:
+        # This fusion would merge away the Reshape that holds a kernel's outputs back until its ticket is checked.
+        super().__init__(*args, disabled_optimizers=["ReshapeFusion"])
 
     def run_async(
         self, output_names: Any, input_feed: Any, callback: Callable[..., Any], user_data: Any, run_options: Any = None

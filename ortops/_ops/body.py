@@ -33,9 +33,11 @@ class Body(Emitter):
             count = self.Add(count, self._checks)
         self._checks = self.assert_zero(count, f"{self.op_name}: {expected}")
 
-    def checked(self, value: ir.Value) -> ir.Value:
-        """`value`, once all checks so far have passed."""
-        return value if self._checks is None else self.after(self._checks, value)
+    def checked(self, value: ir.Value, dtype: ir.DataType = INT64) -> ir.Value:
+        """A tensor of numbers, once all checks so far have passed. Other data waits by way of its indexes."""
+        if self._checks is None:
+            return value
+        return self.Add(value, self._checks if dtype == INT64 else self.cast(self._checks, dtype))
 
     def differs(self, a: Any, b: Any) -> ir.Value:
         return self.Not(self.Equal(a, b))
@@ -53,10 +55,9 @@ class Body(Emitter):
         )
         return self.checked(shape)
 
-    def require_shape(self, value: ir.Value, name: str, sizes: Sequence[Any], expected: str) -> ir.Value:
+    def require_shape(self, value: ir.Value, name: str, sizes: Sequence[Any], expected: str) -> None:
         shape = self.dims(value, name, len(sizes), len(sizes))
         self.refuse(self.differs(shape, self.join(*sizes)), f"{name} must have shape {expected}")
-        return self.checked(value)
 
     def arange(self, count: Any) -> ir.Value:
         return self.Range(0, count, 1)

@@ -33,11 +33,12 @@ class Grid:
         shape = g.dims(emission, "emission", 3 if padded else 2, 3 if offsets is None else 2)
         self.tags, self.step_shape = g.Gather(shape, -1), g.part(shape, 0, -1)
         g.refuse(g.outside(self.tags, 1, MAX_TAGS), f"emission must have 1 to {MAX_TAGS} tags")
-        transition = g.require_shape(transition, "transition", [g.Add(self.tags, 2), self.tags], "[K+2,K]")
+        g.require_shape(transition, "transition", [g.Add(self.tags, 2), self.tags], "[K+2,K]")
         self.kept = kept = KeptSteps(g, self.step_shape, lengths, offsets, mask)
         transition = g.cast(transition, real)
         self.refuse_infinite(transition, "transition must be finite or -inf")
-        self.transition = g.Reshape(g.checked(transition), g.join(-1, self.tags))
+        any_rows = g.checked(g.join(-1, self.tags))
+        self.transition = g.Reshape(transition, any_rows)
         self.start, self.stop = g.Gather(self.transition, 0), g.Gather(self.transition, 1)
         self.moves = g.part(self.transition, 2)
 
@@ -49,7 +50,7 @@ class Grid:
         self.live = g.Less(time, self.lengths)
         self.is_last_or_later = g.Not(g.Less(g.Add(time, 1), self.lengths))
         step_number = g.Where(self.live, g.Add(time, g.Gather(kept.offsets, self._columns)), -1)
-        rows = g.Reshape(g.cast(g.checked(emission), real), g.join(-1, self.tags))
+        rows = g.Reshape(g.cast(emission, real), any_rows)
         zeros = g.repeated(self.number(0), g.join(1, self.tags))
         self.emission = g.Gather(g.Concat(rows, zeros, axis=0), g.Gather(g.join(kept.row, -1), step_number))
 

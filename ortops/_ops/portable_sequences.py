@@ -39,24 +39,24 @@ class KeptSteps:
             self.batch = g.Gather(g.join(1, shape), -2)
             self.rows = g.Mul(self.batch, steps)
             if lengths is not None:
-                lengths = g.require_shape(lengths, "lengths", [self.batch], "[B]")
+                g.require_shape(lengths, "lengths", [self.batch], "[B]")
                 g.refuse(g.outside(lengths, 0, steps), "lengths must be from 0 to T")
         g.refuse(g.Greater(self.batch, MAX_SEQUENCES), f"the limit is {MAX_SEQUENCES} sequences")
-        self.batch = g.Squeeze(g.flat(g.checked(self.batch)), [0])
+        self.batch = g.checked(self.batch)
         if mask is not None:
-            mask = g.require_shape(mask, "mask", [self.batch, steps], "[B,T]")
+            g.require_shape(mask, "mask", [self.batch, steps], "[B,T]")
             self.keep = g.flat(mask)
         else:
             lengths = g.repeated(steps, g.flat(self.batch)) if lengths is None else g.checked(lengths)
             # An empty batch may claim any number of steps.
             self.keep = g.flat(g.Less(g.arange(g.Where(g.Equal(self.batch, 0), 0, steps)), g.column(g.flat(lengths))))
 
-        cell = g.where_true(self.keep)
+        cell = g.checked(g.where_true(self.keep))
         self.sequence = g.Div(cell, g.Where(g.Equal(steps, 0), 1, steps))
         self.position = g.Sub(cell, g.Mul(self.sequence, steps))
-        self.row = cell if offsets is None else g.arange(self.rows)
+        self.row = cell if offsets is None else g.checked(g.arange(self.rows))
         # How many steps are kept before each cell of the padded batch.
-        self.kept_before = g.running_total(self.keep)
+        self.kept_before = g.checked(g.running_total(self.keep))
         self.offsets = g.Gather(self.kept_before, g.Mul(g.arange(g.Add(self.batch, 1)), steps))
         self._g, self._packed = g, offsets is not None
 

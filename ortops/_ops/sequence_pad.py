@@ -56,9 +56,9 @@ def _portable(
     lengths, offsets = lengths_of_offsets(g, offsets, g.Gather(shape, 0))
     if padded_length >= 0:
         g.refuse(g.Greater(lengths, padded_length), "no sequence may be longer than padded_length")
-    time = g.arange(g.largest(lengths, 0, padded_length))
+    time = g.arange(g.checked(g.largest(lengths, 0, padded_length)))
     row = g.Where(g.Less(time, g.column(lengths)), g.Add(time, g.column(g.part(offsets, 0, -1))), -1)
-    filler = np.zeros((), g.dtype.numpy()) if pad_value is None else g.checked(pad_value)
+    filler = np.zeros((), g.dtype.numpy()) if pad_value is None else pad_value
     return g.Gather(g.Concat(values, g.repeated(filler, g.join(1, g.part(shape, 1))), axis=0), row), lengths
 
 

@@ -14,6 +14,8 @@ from ortops._ops.operand import Operand, Shape
 
 DOMAIN = "ai.ortops"
 OPSET_VERSION = 1
+# Numbers the fallback bodies of an op. ONNX lets any node have attributes that start with two underscores.
+VARIANT = "__variant"
 
 _T = ir.DataType
 INT64, BOOL = _T.INT64, _T.BOOL
@@ -78,7 +80,7 @@ class Op:
     def all_attributes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         with self._blamed():
             names = [attribute.name for attribute in self.attributes]
-            for name in given.keys() - set(names):
+            for name in given.keys() - {*names, VARIANT}:
                 raise ValueError(f"there is no attribute {name!r}; the op has {', '.join(names) or 'none'}")
             return {attribute.name: _read(attribute, given.get(attribute.name)) for attribute in self.attributes}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,12 +10,12 @@ import onnx_ir as ir
 from ortops._emitter import OLDEST_OPSET, Names, replace_node
 from ortops._ops import OPS
 from ortops._ops.body import Body
-from ortops._ops.spec import DOMAIN, INT64, Op, node_attributes, to_ir_attributes
+from ortops._ops.spec import DOMAIN, INT64, VARIANT, Op, node_attributes, score_type, to_ir_attributes
 from ortops._passes.infer import describe
 from ortops._passes.opset import raise_opset
 from ortops._passes.prepare import find_missing_types, prepare
 
-_IR_VERSION_WITH_OVERLOADS = 10
+_IR_WITH_FUNCTIONS, _IR_WITH_OVERLOADS = 8, 10
 
 
 def _typed_nodes(model: ir.Model) -> list[ir.Node]:
@@ -37,7 +36,12 @@ def _main_type(node: ir.Node) -> ir.DataType:
 
 
 def _write(g: Body, op: Op, inputs: Sequence[ir.Value | None], attributes: dict[str, Any]) -> list[ir.Value]:
-    return [g.checked(output) for output in op.portable(g, *op.all_inputs(inputs), **attributes)]
+    outputs = op.portable(g, *op.all_inputs(inputs), **attributes)
+    # Outputs of type T come from a Gather or a Squeeze that has already waited for the checks.
+    return [
+        output if port.type == "T" else g.checked(output, INT64 if port.type == INT64 else score_type(g.dtype))
+        for port, output in zip(op.outputs, outputs, strict=True)
+    ]
 
 
 def lower(model: ir.Model) -> None:
@@ -50,13 +54,33 @@ def lower(model: ir.Model) -> None:
     model.opset_imports.pop(DOMAIN, None)
 
 
+def _function(node: ir.Node, names: Names, opset: int) -> ir.Function:
+    op = OPS[node.op_type]
+    g = Body(names, opset, op.name, _main_type(node))
+    inputs = [ir.Value(name=names.fresh(port.name)) for port in op.inputs[: len(node.inputs)]]
+    if VARIANT in node.attributes:
+        given = g.node("Constant", [], {"value_int": ir.RefAttr("value_int", VARIANT, ir.AttributeType.INT)})[0]
+        advice = "this runtime ignores function overloads; load the library, upgrade, or use ortops.lower"
+        # True, but not constant: a check that fails while constants are folded loses its message.
+        at_run_time = g.Greater(g.join(g.Shape(inputs[0]), 0), -1)
+        g.refuse(g.And(g.differs(given, node.attributes.get_int(VARIANT)), at_run_time), advice)
+    used = [None if actual is None else formal for formal, actual in zip(inputs, node.inputs, strict=True)]
+    outputs = _write(g, op, used, op.all_attributes(node_attributes(node)))
+    graph = ir.Graph(inputs, outputs, nodes=g.nodes, opset_imports={"": opset})
+    declared = [ir.Attr(name, attribute.type, None) for name, attribute in node.attributes.items()]
+    return ir.Function(DOMAIN, op.name, node.overload, graph=graph, attributes=declared)
+
+
 def embed_fallback(model: ir.Model) -> None:
     nodes = _typed_nodes(model)
     names = Names(model)
+    # A body suits one type, one set of inputs and one set of attributes.
+    variants: dict[str, dict[tuple[Any, ...], list[ir.Node]]] = {}
     for node in nodes:
-        op, dtype, opset = OPS[node.op_type], _main_type(node), model.opset_imports[""]
+        op = OPS[node.op_type]
         attributes = op.all_attributes(node_attributes(node))
-        present = [x is not None for x in node.inputs]
+        key = (_main_type(node), *(x is None for x in node.inputs), tuple(attributes.items()))
+        variants.setdefault(op.name, {}).setdefault(key, []).append(node)
         # A function call fills in no defaults, and must bind every output.
         node.attributes.clear()
         node.attributes.update(to_ir_attributes(attributes))
@@ -64,17 +88,11 @@ def embed_fallback(model: ir.Model) -> None:
         for port, output in zip(op.outputs, node.outputs, strict=True):
             output.name = output.name or names.fresh(f"unused_{port.name}")
 
-        # A body suits one type, one set of inputs and one set of attributes.
-        node.overload = hashlib.sha256(repr((int(dtype), present, attributes)).encode()).hexdigest()[:16]
-        if node.op_identifier() not in model.functions:
-            g = Body(names, opset, op.name, dtype)
-            inputs = [ir.Value(name=names.fresh(port.name)) for port in op.inputs[: len(present)]]
-            outputs = _write(
-                g, op, [x if there else None for x, there in zip(inputs, present, strict=True)], attributes
-            )
-            graph = ir.Graph(inputs, outputs, nodes=g.nodes, opset_imports={"": opset})
-            declared = [ir.Attr(name, given.type, None) for name, given in node.attributes.items()]
-            model.functions[node.op_identifier()] = ir.Function(
-                DOMAIN, op.name, node.overload, graph=graph, attributes=declared
-            )
-        model.ir_version = max(model.ir_version, _IR_VERSION_WITH_OVERLOADS)
+    for groups in variants.values():
+        for number, group in enumerate(groups.values()):
+            for node in group if len(groups) > 1 else ():
+                # Older ONNX Runtimes run one body for all overloads, so each body checks who calls it.
+                node.overload = f"variant{number}"
+                node.attributes.add(ir.AttrInt64(VARIANT, number))
+            model.functions[group[0].op_identifier()] = _function(group[0], names, model.opset_imports[""])
+        model.ir_version = max(model.ir_version, _IR_WITH_OVERLOADS if len(groups) > 1 else _IR_WITH_FUNCTIONS)

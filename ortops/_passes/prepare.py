@@ -10,7 +10,7 @@ import onnxruntime
 
 from ortops._backends.hosting import open_session
 from ortops._ops import OPS
-from ortops._ops.spec import DOMAIN, OPSET_VERSION
+from ortops._ops.spec import DOMAIN, OPSET_VERSION, VARIANT
 from ortops._passes.infer import check_opset, infer, our_nodes
 
 
@@ -20,6 +20,7 @@ def _drop_fallbacks(model: ir.Model) -> None:
     for root in (model.graph, *(function.graph for function in model.functions.values())):
         for node in our_nodes(root):
             node.overload = ""
+            node.attributes.pop(VARIANT, None)
 
 
 def _inline_functions(model: ir.Model) -> None:

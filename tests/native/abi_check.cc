@@ -12,7 +12,8 @@ namespace ort = ortops::ort;
 // A type as the calling convention sees it: enumerations are int, and noexcept does not matter.
 template <class T>
 struct Plain {
-  using type = std::conditional_t<std::is_enum_v<T> && sizeof(T) == sizeof(int), int, T>;
+  using type = std::conditional_t<std::is_enum_v<T>, int, T>;
+  static_assert(sizeof(std::conditional_t<std::is_enum_v<T>, T, int>) == sizeof(int));
 };
 template <class Result, class... Arguments, bool kNoexcept>
 struct Plain<Result (*)(Arguments...) noexcept(kNoexcept)> {
