@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -48,6 +47,21 @@ def as_array(value: Any) -> np.ndarray:
     if array.size == 0:
         return array.astype(np.int64)
     return array.astype(np.float32) if array.dtype == np.float64 else array
+
+
+def _is_vector(value: Any) -> bool:
+    """Whether the nodes that make a value show it to have rank 1. Knowing saves a Reshape in every run."""
+    if not isinstance(value, ir.Value):
+        return False
+    node = value.producer()
+    if value.shape is not None or node is None or node.domain != "":
+        return value.shape is not None and len(value.shape) == 1
+    if node.op_type in ("Slice", "Concat", "CumSum", "Cast", "Not"):
+        return _is_vector(node.inputs[0])
+    if node.op_type == "Reshape" and (shape := node.inputs[1]) is not None:
+        sizes = ir.convenience.get_const_tensor(shape)
+        return sizes is not None and sizes.size == 1
+    return node.op_type in ("Shape", "Range")
 
 
 class Emitter:
@@ -102,7 +116,7 @@ class Emitter:
         return self.Cast(value, to=int(dtype))
 
     def flat(self, value: Any) -> ir.Value:
-        return self.Reshape(value, [-1])
+        return value if _is_vector(value) else self.Reshape(value, [-1])
 
     def join(self, *parts: Any) -> ir.Value:
         """One vector of the elements of all the parts."""
@@ -116,9 +130,6 @@ class Emitter:
         if kind == "Sum" or self.opset >= 18:
             return self.node(f"Reduce{kind}", [value, [axis]], {"keepdims": int(keepdims)})[0]
         return self.node(f"Reduce{kind}", [value], {"keepdims": int(keepdims), "axes": [axis]})[0]
-
-    def either(self, *conditions: ir.Value) -> ir.Value:
-        return functools.reduce(self.Or, conditions)
 
     def assert_zero(self, count: ir.Value, message: str) -> ir.Value:
         """Fails the run unless `count` is 0, which it returns. ONNX has no assertion, but Gather checks its index."""

@@ -36,6 +36,21 @@ OrtStatus* as_status(const ort::Api& api, const char* op, Action action) noexcep
   }
 }
 
+Shape shape_of(const ort::Api& api, const OrtValue* value) {
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  check(api, api.GetTensorTypeAndShape(value, &info));
+  const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owner(
+      info, api.ReleaseTensorTypeAndShapeInfo);
+  size_t rank = 0;
+  check(api, api.GetDimensionsCount(info, &rank));
+  Shape shape(rank);
+  if (rank > 0) check(api, api.GetDimensions(info, shape.data(), rank));
+  return shape;
+}
+
+// Those of constant inputs. Asking ONNX Runtime for a shape is a good part of a small call.
+using KnownShapes = std::array<std::optional<Shape>, kMaxInputs>;
+
 class OrtNode final : public Node {
  public:
   OrtNode(const ort::Api& api, const OrtKernelInfo* info) : api_(api), info_(info) {}
@@ -55,20 +70,32 @@ class OrtNode final : public Node {
     return values;
   }
 
-  bool is_constant(size_t input) const override {
-    int constant = 0;
-    const OrtValue* value = nullptr;
-    return succeeded(api_, api_.KernelInfoGetConstantInput_tensor(info_, input, &constant, &value)) && constant;
+  bool is_constant(size_t input) const override { return constant(input) != nullptr; }
+
+  KnownShapes known_shapes(const Op& op) const {
+    KnownShapes shapes;
+    for (size_t index = 0; index < op.inputs.size() && !op.inputs[index].optional; ++index) {
+      if (const OrtValue* value = constant(index)) shapes[index] = shape_of(api_, value);
+    }
+    return shapes;
   }
 
  private:
+  const OrtValue* constant(size_t input) const {
+    int found = 0;
+    const OrtValue* value = nullptr;
+    return succeeded(api_, api_.KernelInfoGetConstantInput_tensor(info_, input, &found, &value)) && found ? value
+                                                                                                          : nullptr;
+  }
+
   const ort::Api& api_;
   const OrtKernelInfo* info_;
 };
 
 class OrtCall final : public Call {
  public:
-  OrtCall(const ort::Api& api, const Op& op, OrtKernelContext* context) : api_(api), op_(op), context_(context) {
+  OrtCall(const ort::Api& api, const Op& op, const KnownShapes& known, OrtKernelContext* context)
+      : api_(api), op_(op), context_(context) {
     size_t count = 0;
     check(api_, api_.KernelContext_GetInputCount(context_, &count));
     for (size_t index = 0; index < op.inputs.size(); ++index) {
@@ -76,23 +103,13 @@ class OrtCall final : public Call {
       const OrtValue* value = nullptr;
       if (index < count) check(api_, api_.KernelContext_GetInput(context_, index, &value));
       if (!value && !port.optional) fail("input ", port.name, " is required");
-      if (value) inputs[index] = Tensor{port.name, port.type, shape_of(value), data_of(value)};
+      if (value)
+        inputs[index] =
+            Tensor{port.name, port.type, known[index] ? *known[index] : shape_of(api_, value), data_of(value)};
     }
   }
 
  private:
-  Shape shape_of(const OrtValue* value) const {
-    OrtTensorTypeAndShapeInfo* info = nullptr;
-    check(api_, api_.GetTensorTypeAndShape(value, &info));
-    const std::unique_ptr<OrtTensorTypeAndShapeInfo, void (*)(OrtTensorTypeAndShapeInfo*)> owner(
-        info, api_.ReleaseTensorTypeAndShapeInfo);
-    size_t rank = 0;
-    check(api_, api_.GetDimensionsCount(info, &rank));
-    Shape shape(rank);
-    if (rank > 0) check(api_, api_.GetDimensions(info, shape.data(), rank));
-    return shape;
-  }
-
   void* data_of(const OrtValue* value) const {
     void* data = nullptr;
     check(api_, api_.GetTensorMutableData(const_cast<OrtValue*>(value), &data));
@@ -130,6 +147,7 @@ struct Registered : ort::CustomOp {
 struct Instance {
   const Registered& registered;
   Kernel kernel;
+  KnownShapes shapes;
 };
 
 const Registered& self(const OrtCustomOp* op) { return *reinterpret_cast<const Registered*>(op); }
@@ -155,14 +173,16 @@ Registered describe(const ort::Api& api, const Op& op) {
   entry.CreateKernelV2 = [](const OrtCustomOp* o, const OrtApi*, const OrtKernelInfo* info, void** out) {
     const Registered& registered = self(o);
     return as_status(*registered.api, registered.op->name, [&] {
-      *out = new Instance{registered, registered.op->create(OrtNode(*registered.api, info))};
+      const OrtNode node(*registered.api, info);
+      *out = new Instance{registered, registered.op->create(node), node.known_shapes(*registered.op)};
     });
   };
   entry.KernelComputeV2 = [](void* kernel, OrtKernelContext* context) {
-    const auto& [registered, compute] = *static_cast<Instance*>(kernel);
-    return as_status(*registered.api, registered.op->name, [&host = registered, &run = compute, context] {
-      OrtCall call(*host.api, *host.op, context);
-      run(call);
+    const Instance& instance = *static_cast<Instance*>(kernel);
+    const Registered& registered = instance.registered;
+    return as_status(*registered.api, registered.op->name, [&] {
+      OrtCall call(*registered.api, *registered.op, instance.shapes, context);
+      instance.kernel(call);
     });
   };
   entry.KernelDestroy = [](void* kernel) { delete static_cast<Instance*>(kernel); };

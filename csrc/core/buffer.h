@@ -3,15 +3,31 @@
 #include <memory>
 #include <new>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include "core/error.h"
 
 namespace ortops {
+
+// Faulting in small pages one by one can take longer than the decoding that fills them.
+inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t first = (address + kHugePage - 1) & -kHugePage, last = (address + bytes) & -kHugePage;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+#endif
+}
 
 // Uninitialised memory, aligned for the widest vector.
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(int64_t bytes) : data_(::operator new(static_cast<size_t>(bytes), kAlignment)), bytes_(bytes) {}
+  explicit Buffer(int64_t bytes) : data_(::operator new(static_cast<size_t>(bytes), kAlignment)), bytes_(bytes) {
+    prefer_huge_pages(data_.get(), static_cast<size_t>(bytes));
+  }
 
   template <class T>
   T* as() const {

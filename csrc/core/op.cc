@@ -6,8 +6,6 @@
 namespace ortops {
 namespace {
 
-constexpr double kWorthThreadsNanoseconds = 40e3;
-
 struct SharedTasks {
   const std::function<void(int64_t)>& task;
   std::atomic<int64_t> next{0};
@@ -28,11 +26,7 @@ void run_next_task(void* state, size_t) {
 
 }  // namespace
 
-void Call::run_tasks(int64_t count, double nanoseconds, const std::function<void(int64_t)>& task) {
-  if (count < 2 || nanoseconds < kWorthThreadsNanoseconds) {
-    for (int64_t index = 0; index < count; ++index) task(index);
-    return;
-  }
+void Call::run_on_threads(int64_t count, const std::function<void(int64_t)>& task) {
   SharedTasks shared{task};
   parallel_for(static_cast<size_t>(count), run_next_task, &shared);
   if (shared.failed) std::rethrow_exception(shared.failure);

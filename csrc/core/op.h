@@ -44,13 +44,21 @@ class Call {
   }
 
   // Runs task(0) to task(count - 1), on the host's threads if `nanoseconds` of work repays waking them.
-  void run_tasks(int64_t count, double nanoseconds, const std::function<void(int64_t)>& task);
+  template <class Task>
+  void run_tasks(int64_t count, double nanoseconds, Task task) {
+    constexpr double kWorthThreads = 40e3;
+    if (count > 1 && nanoseconds >= kWorthThreads) return run_on_threads(count, task);
+    for (int64_t index = 0; index < count; ++index) task(index);
+  }
 
  protected:
   using RawTask = void (*)(void* state, size_t index);
   virtual void* allocate(size_t index, const Shape& shape) = 0;
   virtual void parallel_for(size_t count, RawTask task, void* state) = 0;
   ~Call() = default;
+
+ private:
+  void run_on_threads(int64_t count, const std::function<void(int64_t)>& task);
 };
 
 // Called from many threads at once.

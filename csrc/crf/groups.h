@@ -1,6 +1,7 @@
 // Splits a batch into groups of sequences that are decoded side by side, and runs them on the host's threads.
 #pragma once
 
+#include <atomic>
 #include <limits>
 
 #include "core/buffer.h"
@@ -80,18 +81,19 @@ void solve_groups(Call& call, const CrfInput& input, const std::vector<Group>& g
   for (const Group& group : groups) steps += static_cast<double>(group.steps());
   const double step_nanoseconds = 3 + static_cast<double>(input.tags * input.tags) / 40;
 
-  std::vector<char> failed(groups.size());
-  call.run_tasks(static_cast<int64_t>(groups.size()), steps * step_nanoseconds * cost,
-                 [&](int64_t task) { failed[static_cast<size_t>(task)] = !solve(groups[static_cast<size_t>(task)]); });
+  std::atomic<bool> failed{false};
+  call.run_tasks(static_cast<int64_t>(groups.size()), steps * step_nanoseconds * cost, [&](int64_t task) {
+    if (!solve(groups[static_cast<size_t>(task)])) failed = true;
+  });
+  if (!failed) return;
 
   int64_t culprit = kNone;
-  for (size_t index = 0; index < groups.size(); ++index) {
-    if (!failed[index]) continue;
-    for (const Sequence& sequence : groups[index]) {
+  for (const Group& group : groups) {
+    for (const Sequence& sequence : group) {
       if (sequence.index < culprit && !solve(Group{&sequence, 1})) culprit = sequence.index;
     }
   }
-  if (culprit != kNone) input.refuse(culprit);
+  input.refuse(culprit);
 }
 
 // Sets `width` outputs for each row that is in no sequence. Rows that are in one may be set too.
@@ -99,16 +101,13 @@ template <class T>
 void fill_padding(const Sequences& sequences, const std::vector<Sequence>& kept, T* output, int64_t width, T value) {
   if (sequences.packed() || sequences.rows() == 0) return;
   const int64_t steps = sequences.rows() / sequences.count();
-  std::vector<bool> seen(static_cast<size_t>(sequences.count()));
   const auto fill = [&](int64_t from, int64_t to) { std::fill(output + from * width, output + to * width, value); };
+  // Empty sequences are not in the list, and seldom occur.
+  if (static_cast<int64_t>(kept.size()) < sequences.count()) return fill(0, sequences.rows());
   for (const Sequence& sequence : kept) {
     const int64_t origin = sequence.index * steps;
-    seen[static_cast<size_t>(sequence.index)] = true;
     fill(origin, sequence.first_row);
     fill(sequence.first_row + (sequence.holes ? 0 : sequence.length), origin + steps);
-  }
-  for (int64_t index = 0; index < sequences.count(); ++index) {
-    if (!seen[static_cast<size_t>(index)]) fill(index * steps, (index + 1) * steps);
   }
 }
 

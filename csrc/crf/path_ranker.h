@@ -14,14 +14,17 @@ namespace ortops {
 template <class Real>
 class PathRanker {
  public:
-  // `chain` has been through the forward pass.
-  PathRanker(const simd::Kernels<Real>& kernels, const simd::Weights<Real>& weights, const simd::Chain<Real>& chain)
+  // `chain` has been through the forward pass. `paths` is how many will be asked for.
+  PathRanker(const simd::Kernels<Real>& kernels, const simd::Weights<Real>& weights, const simd::Chain<Real>& chain,
+             int64_t paths)
       : kernels_(kernels),
         weights_(weights),
         chain_(chain),
         newest_at_(static_cast<size_t>(chain.steps + 1), kNone),
         row_(weights.stride * static_cast<int64_t>(sizeof(Real))) {
-    prefixes_.reserve(static_cast<size_t>(4 * chain.steps));
+    // Room that is never written costs nothing, while growing would copy.
+    prefixes_.reserve(static_cast<size_t>((chain.steps + 1) * std::min<int64_t>(paths, 8)));
+    prefer_huge_pages(prefixes_.data(), prefixes_.capacity() * sizeof(Prefix));
   }
 
   // Moves to the next path and returns its score, or -inf if there is none.

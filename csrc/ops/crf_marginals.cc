@@ -38,9 +38,10 @@ class Marginals {
 
     const auto groups = split_evenly(sorted, group_size(input, static_cast<int64_t>(sorted.size())));
     solve_groups(call, input, groups, 3, [&](const Group& group) {
-      std::vector<Sequence> left(group.begin(), group.end());
-      if (kSingle && group.first->length <= kLongestInFloat && !attempt(job, *float_odds, left)) return false;
-      return left.empty() || attempt(job, in_double(job).odds, left);
+      Sequence doubtful[simd::kMaxGroup];
+      Group left = group;
+      if (kSingle && group.first->length <= kLongestInFloat && !attempt(job, *float_odds, left, doubtful)) return false;
+      return left.count == 0 || attempt(job, in_double(job).odds, left, nullptr);
     });
   }
 
@@ -63,22 +64,21 @@ class Marginals {
     return *job.transition;
   }
 
-  // Writes the results that hold in `Work` and takes their sequences out of `left`.
+  // Writes the results that hold in `Work`, and leaves the other sequences in `left`, stored in `doubtful`.
   template <class Work>
-  bool attempt(Job& job, const PackedOdds<Work>& odds, std::vector<Sequence>& left) const {
-    const Group group{left.data(), static_cast<int>(left.size())};
+  bool attempt(Job& job, const PackedOdds<Work>& odds, Group& left, Sequence* doubtful) const {
+    const Group group = std::exchange(left, Group{doubtful, 0});
     Chains<Work> chains(job.input, group, odds.stride, [&](int c) {
       const int64_t steps = group.first[c].length;
       return 2 * steps + 2 + (steps + odds.stride - 1) / odds.stride;
     });
     if (!simd::kernels_of<Work>(target_).forward_backward(odds, chains.data(), group.count)) return false;
 
-    std::vector<Sequence> doubtful;
     for (int c = 0; c < group.count; ++c) {
       const Sequence& sequence = group.first[c];
       if (!(chains[c].error < kTolerance) || !std::isfinite(chains[c].score)) {
         if constexpr (sizeof(Work) == sizeof(float)) {
-          doubtful.push_back(sequence);
+          doubtful[left.count++] = sequence;
           continue;
         } else {
           log_marginals(in_double(job).values.data(), odds.tags, odds.stride, chains[c]);
@@ -91,7 +91,6 @@ class Marginals {
         std::copy_n(chains[c].history + step * odds.stride, odds.tags, job.marginals + row * odds.tags);
       });
     }
-    left = std::move(doubtful);
     return true;
   }
 

@@ -36,7 +36,7 @@ class NBest {
       Chains<Real> chains(input, group, weights.stride, [&](int c) { return group.first[c].length; });
       if (!kernels.forward(weights, chains.data(), group.count)) return false;
       for (int c = 0; c < group.count; ++c) {
-        PathRanker<Real> ranker(kernels, weights, chains[c]);
+        PathRanker<Real> ranker(kernels, weights, chains[c], n_);
         if (!write_paths(ranker, group.first[c], paths, scores + group.first[c].index * n_)) return false;
       }
       return true;

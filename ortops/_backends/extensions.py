@@ -21,8 +21,10 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._backends import native
-from ortops._emitter import Emitter, Names, replace_node
+from ortops._emitter import OLDEST_OPSET, Names, replace_node
 from ortops._ops import OPS
+from ortops._ops.body import Body
+from ortops._ops.sequence_unpad import as_rows
 from ortops._ops.spec import INT64, Op, Port, node_attributes
 
 # Python ops in ai.ortops itself would stop the native library from loading beside them.
@@ -129,29 +131,49 @@ def load_package() -> Any:
     return onnxruntime_extensions
 
 
+def _call(g: Body, node: ir.Node, inputs: Sequence[ir.Value | None]) -> tuple[list[ir.Value], ir.Value]:
+    """Returns the kernel's outputs, and a 0 that exists only if it succeeded."""
+    op = OPS[node.op_type]
+    *outputs, ticket = g.node(
+        _kernel_name(op, [x is not None for x in inputs]),
+        [x for x in inputs if x is not None],
+        {"settings": json.dumps([node.name or "", op.all_attributes(node_attributes(node))])},
+        outputs=len(op.outputs) + 1,
+        domain=PRIVATE_DOMAIN,
+    )
+    # Nothing may see the empty outputs of a failed kernel: they could abort a later op, or miss a bound buffer.
+    zero = g.assert_zero(ticket, _STATUS)
+    return [g.after(zero, output) for output in outputs], zero
+
+
+def _call_on_data(g: Body, node: ir.Node) -> Sequence[ir.Value]:
+    op = OPS[node.op_type]
+    half = next((x.dtype for x in node.inputs if x is not None and x.dtype in _HALVES), None)
+
+    def cast(ports: Sequence[Port], values: Sequence[Any], dtype: ir.DataType) -> list[Any]:
+        pairs = zip(ports, values, strict=True)
+        return [g.cast(x, dtype) if half and x is not None and port.type == "T" else x for port, x in pairs]
+
+    outputs, _ = _call(g, node, cast(op.inputs, op.all_inputs(node.inputs), ir.DataType.FLOAT))
+    return cast(op.outputs, outputs, half or ir.DataType.FLOAT)
+
+
+def _unpad_row_numbers(g: Body, node: ir.Node) -> Sequence[ir.Value]:
+    """A kernel's inputs and outputs are copied three times over, so it unpads row numbers and Gather moves the rows."""
+    x, lengths = node.inputs
+    assert x is not None
+    shape = g.Shape(x)
+    leading = g.part(shape, 0, 2)
+    count = g.Mul(*(g.Gather(g.join(leading, 1, 1), axis) for axis in (0, 1)))
+    (rows, offsets), zero = _call(g, node, [g.reshape(g.arange(count), leading), lengths])
+    return g.Gather(as_rows(g, x, shape, g.Add(count, zero)), g.flat(rows)), offsets
+
+
 def rewrite(model: ir.Model, nodes: Sequence[ir.Node]) -> None:
     names = Names(model)
     model.opset_imports[PRIVATE_DOMAIN] = 1
     opset = model.opset_imports.setdefault("", 17)
     for node in nodes:
-        op, g = OPS[node.op_type], Emitter(names, opset)
-        inputs = op.all_inputs(node.inputs)
-        half = next((x.dtype for x in inputs if x is not None and x.dtype in _HALVES), None)
-        given = [
-            g.cast(x, ir.DataType.FLOAT) if half and port.type == "T" else x
-            for port, x in zip(op.inputs, inputs, strict=True)
-            if x is not None
-        ]
-        *outputs, ticket = g.node(
-            _kernel_name(op, [x is not None for x in inputs]),
-            given,
-            {"settings": json.dumps([node.name or "", op.all_attributes(node_attributes(node))])},
-            outputs=len(op.outputs) + 1,
-            domain=PRIVATE_DOMAIN,
-        )
-        # Nothing may see the empty outputs of a failed kernel: they could abort a later op, or miss a bound buffer.
-        zero = g.assert_zero(ticket, _STATUS)
-        results = [g.after(zero, output) for output in outputs]
-        if half:
-            results = [g.cast(x, half) if port.type == "T" else x for port, x in zip(op.outputs, results, strict=True)]
-        replace_node(node, g.nodes, results)
+        g = Body(names, opset, node.op_type)
+        write = _unpad_row_numbers if node.op_type == "SequenceUnpad" and opset >= OLDEST_OPSET else _call_on_data
+        replace_node(node, g.nodes, write(g, node))

@@ -1,6 +1,6 @@
 """Writes an op's body in standard ONNX ops.
 
-A body relies on no static shape, and moves data only with Gather, Concat, Slice and Reshape, which take every type.
+A body needs no static shape, and moves data only with Gather, Concat, Slice and Reshape, which take every type.
 """
 
 from __future__ import annotations
@@ -28,10 +28,14 @@ class Body(Emitter):
 
     def refuse(self, bad: ir.Value, expected: str) -> None:
         """Fails the run if any of `bad` is true. Checks run in the order in which they are written."""
-        count = self.count_true(bad)
-        if self._checks is not None:
-            count = self.Add(count, self._checks)
-        self._checks = self.assert_zero(count, f"{self.op_name}: {expected}")
+        self._assert_zero(self.count_true(bad), expected)
+
+    def refuse_scalar(self, bad: ir.Value, expected: str) -> None:
+        """The same in fewer nodes."""
+        self._assert_zero(self.cast(bad, INT64), expected)
+
+    def _assert_zero(self, count: ir.Value, expected: str) -> None:
+        self._checks = self.assert_zero(self.checked(count), f"{self.op_name}: {expected}")
 
     def checked(self, value: ir.Value, dtype: ir.DataType = INT64) -> ir.Value:
         """A tensor of numbers, once all checks so far have passed. Other data waits by way of its indexes."""
@@ -48,11 +52,11 @@ class Body(Emitter):
     def dims(self, value: ir.Value, name: str, lowest: int, highest: int | None = None) -> ir.Value:
         """The shape of `value`, whose rank must be from `lowest` to `highest`."""
         shape = self.Shape(value)
-        ranks = " or ".join(map(str, range(lowest, highest + 1))) if highest is not None else f"{lowest} or more"
-        self.refuse(
-            self.outside(self.Size(shape), lowest, 2**30 if highest is None else highest),
-            f"{name} must have rank {ranks}",
-        )
+        if value.shape is not None and lowest <= len(value.shape) <= (len(value.shape) if highest is None else highest):
+            return shape
+        ranks = f"{lowest} or more" if highest is None else " or ".join(map(str, range(lowest, highest + 1)))
+        bad = self.outside(self.Size(shape), lowest, 2**30 if highest is None else highest)
+        self.refuse_scalar(bad, f"{name} must have rank {ranks}")
         return self.checked(shape)
 
     def require_shape(self, value: ir.Value, name: str, sizes: Sequence[Any], expected: str) -> None:

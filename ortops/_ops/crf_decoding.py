@@ -66,16 +66,16 @@ def _portable(g: Body, *inputs: Any, pad_value: int) -> Sequence[ir.Value]:
         alpha = s.Add(arrival, row)
         return s.reduce("Max", s.Add(s.column(alpha), grid.moves), 1), alpha
 
-    def walk_back(s: Body, following: ir.Value, alpha: ir.Value, stopping: ir.Value) -> Sequence[ir.Value]:
-        tag = s.ArgMax(s.Add(alpha, s.Gather(into, s.Max(following, stopping))), axis=1, keepdims=0)
-        return tag, s.Identity(tag)
+    def walk_back(s: Body, following: ir.Value, alpha: ir.Value, stopping_before: ir.Value) -> Sequence[ir.Value]:
+        tag = s.ArgMax(s.Add(alpha, s.Gather(into, following)), axis=1, keepdims=0)
+        return s.Max(tag, stopping_before), tag
 
     scores = (real, 2)
     (alphas,) = g.scan(forward, (grid.for_each_sequence(grid.start), scores), [(grid.emission, scores)], [scores])
     grid.check_running_scores(alphas)
-    stopping = g.Mul(g.cast(grid.is_last_or_later, INT64), grid.tags)
-    tag = (INT64, 1)
-    (tags,) = g.scan(walk_back, (g.Gather(stopping, -1), tag), [(alphas, scores), (stopping, tag)], [tag], reverse=True)
+    stopping_before, tag = g.Where(grid.live, 0, grid.tags), (INT64, 1)
+    stop = g.Expand(grid.tags, g.flat(grid.width))
+    (tags,) = g.scan(walk_back, (stop, tag), [(alphas, scores), (stopping_before, tag)], [tag], reverse=True)
 
     path = grid.to_rows(g.column(tags), pad_value if label is None else -1)
     if label is not None:

@@ -74,7 +74,7 @@ def _portable(g: Body, *inputs: Any) -> Sequence[ir.Value]:
     start, stop = grid.for_each_sequence(grid.start), grid.for_each_sequence(grid.stop)
     alphas, shifts = g.scan(forward, (start, scores), [(grid.emission, scores)], [scores, scores])
     grid.check_running_scores(alphas)
-    scanned = [(grid.emission, scores), (g.column(grid.is_last_or_later), (BOOL, 2))]
+    scanned = [(grid.emission, scores), (grid.is_last_or_later(), (BOOL, 2))]
     (betas,) = g.scan(backward, (stop, scores), scanned, [scores], reverse=True)
 
     odds = exp(g, recentre(g, g.Add(alphas, betas), 2)[0])

@@ -86,7 +86,7 @@ def _portable(g: Body, *inputs: Any, n: int, pad_value: int) -> Sequence[ir.Valu
         state = s.Where(stopping, ends, s.GatherElements(pointer, following, axis=1))
         return state, s.Div(state, n)
 
-    scanned = [(pointers, states), (g.column(grid.is_last_or_later), (BOOL, 2))]
+    scanned = [(pointers, states), (grid.is_last_or_later(), (BOOL, 2))]
     (tags,) = g.scan(walk_back, (ends, states), scanned, [states], reverse=True)
     tags = g.Where(g.Greater(totals, grid.number(-np.inf)), tags, pad_value)
     return g.reshape(grid.to_rows(tags, pad_value), grid.step_shape, n), grid.totals(totals, only_first)

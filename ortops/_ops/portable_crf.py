@@ -32,7 +32,7 @@ class Grid:
         padded = lengths is not None or mask is not None
         shape = g.dims(emission, "emission", 3 if padded else 2, 3 if offsets is None else 2)
         self.tags, self.step_shape = g.Gather(shape, -1), g.part(shape, 0, -1)
-        g.refuse(g.outside(self.tags, 1, MAX_TAGS), f"emission must have 1 to {MAX_TAGS} tags")
+        g.refuse_scalar(g.outside(self.tags, 1, MAX_TAGS), f"emission must have 1 to {MAX_TAGS} tags")
         g.require_shape(transition, "transition", [g.Add(self.tags, 2), self.tags], "[K+2,K]")
         self.kept = kept = KeptSteps(g, self.step_shape, lengths, offsets, mask)
         transition = g.cast(transition, real)
@@ -46,13 +46,17 @@ class Grid:
         self._columns = g.arange(self.width)
         self.lengths = g.Gather(g.join(g.differences(kept.offsets), 0), self._columns)
         steps = g.largest(self.lengths, 1)
-        time = g.column(g.arange(steps))
+        self._time = time = g.column(g.arange(steps))
         self.live = g.Less(time, self.lengths)
-        self.is_last_or_later = g.Not(g.Less(g.Add(time, 1), self.lengths))
         step_number = g.Where(self.live, g.Add(time, g.Gather(kept.offsets, self._columns)), -1)
         rows = g.Reshape(g.cast(emission, real), any_rows)
         zeros = g.repeated(self.number(0), g.join(1, self.tags))
         self.emission = g.Gather(g.Concat(rows, zeros, axis=0), g.Gather(g.join(kept.row, -1), step_number))
+
+    def is_last_or_later(self) -> ir.Value:
+        """[T,B,1]"""
+        g = self._g
+        return g.column(g.Not(g.Less(g.Add(self._time, 1), self.lengths)))
 
     def number(self, value: Any) -> ir.Value:
         return self._g.constant(np.array(value, self.real.numpy()))

@@ -41,7 +41,7 @@ class KeptSteps:
             if lengths is not None:
                 g.require_shape(lengths, "lengths", [self.batch], "[B]")
                 g.refuse(g.outside(lengths, 0, steps), "lengths must be from 0 to T")
-        g.refuse(g.Greater(self.batch, MAX_SEQUENCES), f"the limit is {MAX_SEQUENCES} sequences")
+        g.refuse_scalar(g.Greater(self.batch, MAX_SEQUENCES), f"the limit is {MAX_SEQUENCES} sequences")
         self.batch = g.checked(self.batch)
         if mask is not None:
             g.require_shape(mask, "mask", [self.batch, steps], "[B,T]")

@@ -34,11 +34,15 @@ def _reference(x: np.ndarray, lengths: np.ndarray) -> Sequence[np.ndarray]:
     return values[:, None] if x.ndim == 2 else values, np.cumsum([0, *lengths])
 
 
+def as_rows(g: Body, x: ir.Value, shape: ir.Value, count: ir.Value) -> ir.Value:
+    """[B,T,...] as [B*T,...], and [B,T] as [B*T,1]."""
+    return g.reshape(x, count, g.Slice(g.join(shape, 1), [2], g.flat(g.largest(g.Size(shape), 3))))
+
+
 def _portable(g: Body, x: ir.Value, lengths: ir.Value) -> Sequence[ir.Value]:
     shape = g.dims(x, "x", 2)
     kept = KeptSteps(g, g.part(shape, 0, 2), lengths)
-    rest = g.Slice(g.join(shape, 1), [2], g.flat(g.largest(g.Size(shape), 3)))
-    return g.Gather(g.reshape(x, kept.rows, rest), kept.row), kept.offsets
+    return g.Gather(as_rows(g, x, shape, kept.rows), kept.row), kept.offsets
 
 
 OP = Op(
