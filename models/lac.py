@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 
 import ortops
 from ortops import build
@@ -57,8 +58,13 @@ def read_table(name: str) -> dict[str, int]:
 
 
 class Tagger:
-    def __init__(self, model: Path | onnx.ModelProto, backend: str = "native") -> None:
-        self._session = ortops.session(model, backend=backend)
+    def __init__(
+        self,
+        model: Path | bytes | onnx.ModelProto,
+        backend: str = "native",
+        options: onnxruntime.SessionOptions | None = None,
+    ) -> None:
+        self._session = ortops.session(model, options, backend=backend)
         self._ids = read_table("word.dic")
         self._labels = {tag: label for label, tag in read_table("tag.dic").items()}
 
