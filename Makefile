@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := pyproject.toml CMakeLists.txt $(wildcard csrc/*/*)
+
+.PHONY: demo test lint docs benchmark
+
+demo: $(VENV)/ready
+	$(BIN)/python models/lac.py "李明去年在上海交通大学学习计算机科学"
+
+test: $(VENV)/ready
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/ready-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/ready
+	$(BIN)/python docs/write_operators.py
+
+# Paddle's requirements clash with ours, so it gets an environment of its own. Without it, it is reported as missing.
+benchmark: $(VENV)/ready-benchmark
+	-$(MAKE) $(VENV)-paddle/ready
+	$(BIN)/python benchmarks/run.py --paddle-python $(VENV)-paddle/bin/python
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/ready: $(SOURCES) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[test]"
+	touch $@
+
+$(VENV)/ready-%: $(VENV)/ready
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+$(VENV)-paddle/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q paddlepaddle==2.6.2 "numpy<2" setuptools
+	touch $@
