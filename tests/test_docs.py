@@ -1,0 +1,45 @@
+"""The manual's snippets run, its links lead somewhere, and its operator reference is fresh."""
+
+import re
+import runpy
+import shutil
+
+import pytest
+from support import DATA, ROOT, python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def snippets(page):
+    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M):
+        if language == "python":
+            yield code
+        else:
+            for command in re.findall(r"^ortops (.*)", code, re.M):
+                yield f"import ortops._cli; assert ortops._cli.main({command.split()}) == 0"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(snippets(page))], ids=lambda page: page.name)
+def test_snippets_run(page, tmp_path):
+    source = "\n".join(snippets(page))
+    if "import torchcrf" in source:
+        pytest.importorskip("torchcrf")
+    shutil.copytree(DATA / "paddle_programs" / "bilstm_crf", tmp_path / "saved_model")
+    shutil.copy(ROOT / "docs" / "examples" / "decoder.onnx", tmp_path)
+    (tmp_path / "snippets.py").write_text(source + "\nprint('finished')", encoding="utf-8")
+    assert python("import runpy; runpy.run_path('snippets.py')", cwd=tmp_path).endswith("finished\n")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_operator_reference_is_fresh():
+    writer = runpy.run_path(str(ROOT / "docs" / "write_operators.py"))
+    assert writer["PAGE"].read_text(encoding="utf-8") == writer["page"](), "run: make docs"
