@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(wildcard csrc/*/*)
+export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test lint docs benchmark
 

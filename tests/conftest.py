@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Newer ONNX Runtimes report to Microsoft from every process.
+
 import hypothesis
 import onnxruntime
 import pytest

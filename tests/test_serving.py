@@ -195,9 +195,11 @@ def test_ray_example(tmp_path):
     sentences = ["李明去年在上海交通大学学习计算机科学", "今天天气很好"]
     (tmp_path / "text.txt").write_text("\n".join(sentences * 300), encoding="utf-8")
     source = "import runpy; sys.argv = sys.argv[1:]; runpy.run_path(sys.argv[0], run_name='__main__')"
-    python(
-        source, ROOT / "docs" / "examples" / "tag_with_ray.py", tmp_path / "text.txt", tmp_path / "out", "--actors", 1
-    )
+    # Keeps Ray on loopback. With no cluster config in HOME it would ask cloud metadata services where it runs.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    offline = {"HOME": str(tmp_path), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    arguments = [ROOT / "docs" / "examples" / "tag_with_ray.py", tmp_path / "text.txt", tmp_path / "out"]
+    python(source, *arguments, "--actors", 2, env=os.environ | offline)
     rows = [row for path in (tmp_path / "out").iterdir() for row in json_lines(path)]
     assert len(rows) == 600
     assert {row["tagged"] for row in rows if row["text"] == sentences[0]} == {
