@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -89,4 +90,6 @@ class Graph(Builder):
                 *(out for node in graph for out in node.outputs),
             ]:
                 if value.name == name:
+                    if isinstance(value.const_value, ir.TensorProtoTensor):  # It is part of the caller's model.
+                        value.const_value = ir.TensorProtoTensor(copy.deepcopy(value.const_value.raw))
                     value.name = self._emit.names.fresh(name)

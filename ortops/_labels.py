@@ -14,8 +14,10 @@ from typing import Any
 Labels = Iterable[str] | Mapping[Any, Any] | str | os.PathLike
 
 _GAP = r"(?:\s*[,;:=|]\s*|\s+)"
-_ID_FIRST = re.compile(rf"(?P<id>[0-9]+){_GAP}(?P<label>.+)")
-_ID_LAST = re.compile(rf"(?P<label>.+?){_GAP}(?P<id>[0-9]+)")
+# Spreadsheets may quote an id, or write it as 3.0 or 1.2E+01.
+_ID = r'"?(?P<id>[0-9]{1,9}(?:\.[0-9]*)?(?:[eE]\+?0?[0-9])?)"?'
+_ID_FIRST = re.compile(rf"{_ID}{_GAP}(?P<label>.+)")
+_ID_LAST = re.compile(rf"(?P<label>.+?){_GAP}{_ID}")
 _EDGES = re.compile(r"^[\s\ufeff\u200b]+|[\s\ufeff\u200b\x1a]+$")
 
 
@@ -50,7 +52,8 @@ def _from_text(text: str, source: str) -> list[str]:
     for pattern in (_ID_FIRST, _ID_LAST):
         matches = {number: match for number, line in lines.items() if (match := pattern.fullmatch(line))}
         if len(matches) == len(lines):
-            return _unquoted(_in_id_order(((match["id"], match["label"]) for match in matches.values()), source))
+            pairs = [(f"{float(match['id']):.12g}", match["label"]) for match in matches.values()]
+            return _unquoted(_in_id_order(pairs, source))
         if 2 * len(matches) > len(lines):
             odd = min(lines.keys() - matches.keys())
             raise ValueError(f"{source}, line {odd}: {lines[odd]!r} is not an id and a label, as the other lines are")

@@ -114,6 +114,14 @@ def test_name_clashes():
     assert_same(decoded(ortops.attach_crf(model, TRANSITION, keep_outputs=False), FEED), EXPECTED)
 
 
+def test_renaming_a_weight_leaves_the_argument_alone():
+    model = encoder(MASKED)
+    model.graph.initializer[0].name = model.graph.node[0].input[0] = "score"
+    before = model.SerializeToString()
+    assert_same(decoded(ortops.attach_crf(model, TRANSITION), FEED), EXPECTED)
+    assert model.SerializeToString() == before
+
+
 def test_everything_at_once(backend):
     options = {"labels": LABELS, "marginals": True, "n_best": 2, "spans": True, "pad_value": -100}
     model = ortops.attach_crf(encoder(), None, mask="keep", allowed="allowed", add_inputs=True, **options)

@@ -133,6 +133,7 @@ LABELS = ["O", "B-creative work", "I-地名", "007"]
         "\ufeffO \r\n\r\n\tB-creative work\u00a0\r\nI-地名\r007\r\n\r\n".encode(),
         "O\nB-creative work\nI-地名\n007\n".encode("utf-16"),
         "3\t007\n0\tO\n1  B-creative work\n2\tI-地名\n".encode(),
+        '"0.0";"O"\n"1.0";"B-creative work"\n"2E+00";"I-地名"\n"3";"007"\n'.encode(),
         "O,0\nB-creative work, 1\nI-地名,2\n007,3\n".encode(),
         '"O"\n"B-creative work"\n"I-地名"\n"007"\n'.encode(),
         '\ufeff{"id2label": {"3": "007", "0": "O", "1": "B-creative work", "2": "I-地名"}, "layers": 2}'.encode(),

@@ -45,7 +45,8 @@ class PlainCall final : public Call {
   void* allocate(size_t index, const Shape& shape) override {
     const Port& port = op_.outputs[index];
     bytes_from(shape, 0, port.type);  // Refuses a size that overflows.
-    void* data = allocator_(index, static_cast<int32_t>(port.type), shape.data(), shape.size());
+    void* data = nullptr;
+    allocator_(index, static_cast<int32_t>(port.type), shape.data(), shape.size(), &data);
     if (!data) fail("cannot get memory for ", port.name, shape);
     return data;
   }

@@ -20,8 +20,9 @@ struct OrtopsAttribute {
   size_t count;
 };
 
-// Returns memory for an output, or null if there is none.
-using OrtopsAllocate = void* (*)(size_t index, int32_t type, const int64_t* shape, size_t rank);
+// Sets `data` to memory for an output, or leaves it null. Not a return value: ctypes leaves that undefined when a
+// callback is interrupted.
+using OrtopsAllocate = void (*)(size_t index, int32_t type, const int64_t* shape, size_t rank, void** data);
 
 // Returns 0, or 1 with the reason in `message`.
 [[gnu::visibility("default")]] int OrtopsRun(const char* op, const OrtopsInput* inputs, size_t input_count,

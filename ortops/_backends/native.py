@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -17,7 +18,9 @@ from ortops._ops.operand import Operand
 from ortops._ops.spec import Op
 
 _Integers = ctypes.POINTER(ctypes.c_int64)
-_Allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int32, _Integers, ctypes.c_size_t)
+_Allocate = ctypes.CFUNCTYPE(
+    None, ctypes.c_size_t, ctypes.c_int32, _Integers, ctypes.c_size_t, ctypes.POINTER(ctypes.c_void_p)
+)
 
 
 # These mirror csrc/adapters/c_api.h.
@@ -81,12 +84,10 @@ def run(op: Op, inputs: Sequence[np.ndarray | None], attributes: Mapping[str, An
     written = (_Attribute * len(lists))(*(_Attribute(name.encode(), _integers(x), len(x)) for name, x in lists.items()))
     outputs: dict[int, np.ndarray] = {}
 
-    def allocate(index: int, dtype: int, shape: Any, rank: int) -> int | None:
-        try:
+    def allocate(index: int, dtype: int, shape: Any, rank: int, data: Any) -> None:
+        with contextlib.suppress(MemoryError, ValueError):
             outputs[index] = np.empty(shape[:rank], ir.DataType(dtype).numpy())
-        except (MemoryError, ValueError):
-            return None
-        return outputs[index].ctypes.data
+            data[0] = outputs[index].ctypes.data
 
     message = ctypes.create_string_buffer(1024)
     if _library().OrtopsRun(
