@@ -16,10 +16,10 @@ TEXTS = ["abc  cab b. a", "", "é ccc a b c ba ab", "b"]
 @pytest.fixture(scope="module")
 def recognizer(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bert")
-    torch.manual_seed(0)
+    torch.manual_seed(3)
     sizes = {"vocab_size": len(PIECES), "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     labels = dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]))
-    config = transformers.BertConfig(**sizes, intermediate_size=8, initializer_range=1.0, id2label=labels)
+    config = transformers.BertConfig(**sizes, intermediate_size=8, initializer_range=0.2, id2label=labels)
     transformers.BertForTokenClassification(config).save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(PIECES))
     with pytest.MonkeyPatch.context() as patch:
