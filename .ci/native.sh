@@ -48,7 +48,7 @@ step_address() {
   compile address ortops fuzz_kernels
   LD_PRELOAD="$(clang++ -print-file-name="libclang_rt.asan-$(uname -m).so") $(c++ -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0 ORTOPS_LIBRARY=$BUILD/address/libortops.so \
-    "$BIN/pytest" -q -n 2 tests/test_cases.py -k 'instruction_set or library_alone' | tail -n 30
+    "$BIN/pytest" -q -n 2 tests/test_cases.py -k 'instruction_set or library_alone or (test_backend and native)' | tail -n 30
 }
 
 step_fuzz_kernels() {
