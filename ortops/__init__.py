@@ -1,16 +1,20 @@
-"""CRF decoding and ragged-sequence operators for ONNX Runtime. Importing this registers their schemas with onnx."""
+"""CRF decoding and ragged-sequence operators for ONNX Runtime.
+
+Importing this registers their schemas with onnx.
+"""
 
 import importlib as _importlib
 import sys as _sys
 
-from ortops import _schemas, build, lod, transitions
-from ortops._attach import attach_crf
-from ortops._backends import extensions as _extensions
-from ortops._backends.native import get_library_path
-from ortops._files import save
-from ortops._models import check, embed_fallback, infer_shapes, lower, session
-from ortops._ops.spec import DOMAIN, OPSET_VERSION
-from ortops._reference import reference_ops
+from ortops import _ops, build, lod, transitions
+from ortops._api import attach_crf, check, embed_fallback, infer_shapes, lower, save, session
+from ortops._ops import schemas as _schemas
+from ortops._ops.spec import DOMAIN
+from ortops._runtime.extensions import kernels as _extensions
+from ortops._runtime.native import get_library_path
+from ortops._runtime.reference import reference_ops
+
+OPSET_VERSION = _ops.newest_version()
 
 __all__ = [
     "DOMAIN",
@@ -31,7 +35,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """`ortops.torch` needs PyTorch and is slow to import, so it and `ortops.paddle` load on first use."""
+    """`ortops.torch` needs PyTorch and is slow to import, so it and `ortops.paddle` load on first
+    use.
+    """
     if name not in ("paddle", "torch"):
         raise AttributeError(f"module 'ortops' has no attribute {name!r}")
     return _importlib.import_module(f"ortops.{name}")
@@ -39,5 +45,6 @@ def __getattr__(name: str) -> object:
 
 _schemas.register()
 if _sys.modules.get("onnxruntime_extensions"):
-    # Its user may register its library on their own options, which then have only the kernels that exist by then.
+    # Its user may register its library on their own options, which then have only the kernels that
+    # exist by then.
     _extensions.load_package()

@@ -1,24 +1,27 @@
-"""Builders. Each adds one op to a `Graph` and returns its outputs; docs/operators.md says what the ops do.
+"""Each builder adds one op to a `Graph` and returns its outputs.
 
-Lengths, offsets, labels and indexes may have any integer type. A mask may be bool, integer or float: not 0 is kept.
+docs/operators.md says what the ops do.
+
+Lengths, offsets, labels and indexes may have any integer type. A mask may be bool, integer or
+float: not 0 is kept.
 """
 
 from __future__ import annotations
 
 import onnx_ir as ir
 
-from ortops._graph import Graph
-from ortops._ops.builder import Tensor
-from ortops._ops.crf_decoding import crf_decoding
-from ortops._ops.crf_marginals import crf_marginals
-from ortops._ops.crf_n_best import crf_n_best
-from ortops._ops.remove_row_elements import remove_row_elements
-from ortops._ops.sequence_pad import sequence_pad
-from ortops._ops.sequence_unpad import sequence_unpad
-from ortops._ops.slice_lod_elements import slice_lod_elements
-from ortops._ops.slice_lod_levels import slice_lod_levels
-from ortops._ops.squeeze import squeeze
-from ortops._ops.tag_spans import tag_spans
+from ortops._graph.writer import Tensor, as_value
+from ortops._ops.crf.decoding import crf_decoding
+from ortops._ops.crf.marginals import crf_marginals
+from ortops._ops.crf.n_best import crf_n_best
+from ortops._ops.crf.tag_spans import tag_spans
+from ortops._ops.ragged.sequence_pad import sequence_pad
+from ortops._ops.ragged.sequence_unpad import sequence_unpad
+from ortops._ops.ragged.slice_lod_elements import slice_lod_elements
+from ortops._ops.ragged.slice_lod_levels import slice_lod_levels
+from ortops._ops.tensor.remove_row_elements import remove_row_elements
+from ortops._ops.tensor.squeeze import squeeze
+from ortops._passes.extend import Graph
 
 __all__ = [
     "Graph",
@@ -39,8 +42,11 @@ __all__ = [
 def unpad_and_decode(
     g: Graph, emission: Tensor, transition: Tensor, lengths: Tensor
 ) -> tuple[ir.Value, ir.Value, ir.Value]:
-    """Unpad, decode, squeeze. From a padded emission, returns packed `tags` [N], `offsets` [B+1] and `score` [B]."""
-    padded = g._value(emission)
+    """Unpad, decode, squeeze.
+
+    From a padded emission, returns packed `tags` [N], `offsets` [B+1] and `score` [B].
+    """
+    padded = as_value(g, emission)
     if padded.shape is not None and len(padded.shape) != 3:
         raise ValueError(f"emission has rank {len(padded.shape)}, but must be [B,T,K]")
     packed, offsets = sequence_unpad(g, padded, lengths)

@@ -1,31 +1,47 @@
-"""The operators. Each has one module: signature, doc, shape rule, NumPy reference, portable body and builder."""
+"""What an op is, and below that a folder for each family of ops.
 
-from ortops._ops import (
-    crf_decoding,
-    crf_marginals,
-    crf_n_best,
-    remove_row_elements,
-    sequence_pad,
-    sequence_unpad,
-    slice_lod_elements,
-    slice_lod_levels,
-    squeeze,
-    tag_spans,
-)
-from ortops._ops.spec import Op
+In a family, each module without an underscore is one op: its doc, its declaration `OP` with the
+shape rule, the NumPy reference and the portable body, and its builder.
+"""
 
-OPS: dict[str, Op] = {
-    op.name: op
-    for op in (
-        crf_decoding.OP,
-        crf_marginals.OP,
-        crf_n_best.OP,
-        tag_spans.OP,
-        sequence_unpad.OP,
-        sequence_pad.OP,
-        slice_lod_levels.OP,
-        slice_lod_elements.OP,
-        remove_row_elements.OP,
-        squeeze.OP,
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Iterable, Iterator
+
+import onnx_ir as ir
+
+from ortops._ops.spec import DOMAIN, Op
+
+_FAMILIES = ("crf", "ragged", "tensor")
+
+
+def _declared() -> Iterator[Op]:
+    for family in _FAMILIES:
+        package = importlib.import_module(f"{__name__}.{family}")
+        for module in pkgutil.iter_modules(package.__path__):
+            if not module.name.startswith("_"):
+                yield importlib.import_module(f"{package.__name__}.{module.name}").OP
+
+
+OPS: dict[str, Op] = {op.name: op for op in _declared()}
+
+
+def newest_version() -> int:
+    """Of the domain. Each version holds all the ops of the ones before it, unchanged."""
+    return max(op.since_version for op in OPS.values())
+
+
+def our_nodes(graph: ir.Graph) -> list[ir.Node]:
+    return [node for node in graph.all_nodes() if node.domain == DOMAIN]
+
+
+def version_for(nodes: Iterable[ir.Node]) -> int:
+    """The oldest version that has their ops.
+
+    Importing it lets a library that is deployed run them.
+    """
+    return max(
+        (OPS[node.op_type].since_version for node in nodes if node.op_type in OPS), default=1
     )
-}

@@ -1,28 +1,29 @@
-"""What is known of an input. Shape rules see the same thing in a graph and, with nothing unknown, in the reference."""
+"""What is known of an input.
+
+A shape rule sees the same thing in a graph, in a traced program and, with nothing unknown, in the
+reference.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
 from typing import NoReturn
 
 import numpy as np
 import onnx_ir as ir
 
-Dim = int | str | None
-Shape = tuple[Dim, ...]
-
-
-def show(items: Iterable[object]) -> str:
-    return "[" + ",".join("?" if item is None else str(item) for item in items) + "]"
-
-
-def plus(dim: Dim, amount: int) -> Dim:
-    return dim + amount if isinstance(dim, int) else None
+from ortops._graph.shapes import Dim, Shape, fits, shape_of, show
 
 
 def first_true(flags: np.ndarray) -> int | None:
     return int(flags.argmax()) if flags.any() else None
+
+
+def element_type(array: np.ndarray) -> ir.DataType:
+    try:
+        return ir.DataType.from_numpy(array.dtype)
+    except TypeError:
+        return ir.DataType.UNDEFINED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,21 +35,19 @@ class Operand:
 
     @classmethod
     def of_array(cls, name: str, array: np.ndarray) -> Operand:
-        try:
-            dtype = ir.DataType.from_numpy(array.dtype)
-        except TypeError:
-            dtype = ir.DataType.UNDEFINED
-        return cls(name, dtype, array.shape, array)
+        return cls(name, element_type(array), array.shape, array)
 
     @classmethod
     def of_value(cls, name: str, value: ir.Value) -> Operand:
-        shape = None if value.shape is None else tuple(_dim(dim) for dim in value.shape)
         # An initializer that is also a graph input is only a default.
         tensor = None if value.is_graph_input() else ir.convenience.get_const_tensor(value)
         if tensor is None:
-            return cls(name, value.dtype, shape)
-        is_read = tensor.dtype.is_integer() and len(tensor.shape) <= 1 and not isinstance(tensor, ir.ExternalTensor)
-        return cls(name, tensor.dtype, tuple(tensor.shape.numpy()), tensor.numpy() if is_read else None)
+            return cls(name, value.dtype, shape_of(value))
+        shape = tuple(tensor.shape.numpy())
+        may_decide_a_shape = tensor.dtype.is_integer() and len(shape) <= 1
+        if may_decide_a_shape and not isinstance(tensor, ir.ExternalTensor):
+            return cls(name, tensor.dtype, shape, tensor.numpy())
+        return cls(name, tensor.dtype, shape)
 
     def fail_shape(self, expected: str) -> NoReturn:
         raise ValueError(f"{self.name} has shape {show(self.shape or ())}, but must {expected}")
@@ -60,24 +59,16 @@ class Operand:
             self.fail_shape(f"have rank {rank}")
         return self.shape
 
-    def fits(self, expected: Shape) -> bool:
-        return self.shape is None or (
-            len(self.shape) == len(expected)
-            and not any(
-                isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(self.shape, expected, strict=True)
-            )
-        )
-
     def require_shape(self, expected: Shape) -> Shape:
         """Returns `expected`, with whatever this operand's shape adds to it."""
-        if not self.fits(expected):
+        if not fits(self.shape, expected):
             self.fail_shape(f"be {show(expected)}")
         if self.shape is None:
             return expected
-        return tuple(a if b is None or isinstance(a, int) else b for a, b in zip(self.shape, expected, strict=True))
+        return tuple(map(_better_known, self.shape, expected))
 
 
-def _dim(dim: int | ir.SymbolicDim) -> Dim:
-    if isinstance(dim, int):
-        return dim if dim >= 0 else None  # Some exporters write -1 for a dynamic size.
-    return dim.value or None
+def _better_known(own: Dim, expected: Dim) -> Dim:
+    if isinstance(own, int) or expected is None:
+        return own
+    return expected

@@ -5,56 +5,53 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops._ops.operand import Operand, Shape
+from ortops._graph.shapes import Shape, type_name
+from ortops._ops.attribute import Attribute, AttributeValue
+from ortops._ops.operand import Operand
 
 DOMAIN = "ai.ortops"
-OPSET_VERSION = 1
-# Numbers the fallback bodies of an op. ONNX lets any node have attributes that start with two underscores.
+# Numbers the fallback bodies of an op. ONNX lets any node have attributes that start with "__".
 VARIANT = "__variant"
 
-_T = ir.DataType
-INT64, BOOL = _T.INT64, _T.BOOL
+INT64 = ir.DataType.INT64
+BOOL = ir.DataType.BOOL
 ANY_TYPE = (
-    *(_T.FLOAT, _T.DOUBLE, _T.FLOAT16, _T.BFLOAT16, _T.BOOL),
-    *(_T.INT8, _T.INT16, _T.INT32, _T.INT64, _T.UINT8, _T.UINT16, _T.UINT32, _T.UINT64),
+    *(ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.FLOAT16, ir.DataType.BFLOAT16, BOOL),
+    *(ir.DataType.INT8, ir.DataType.INT16, ir.DataType.INT32, INT64),
+    *(ir.DataType.UINT8, ir.DataType.UINT16, ir.DataType.UINT32, ir.DataType.UINT64),
 )
 SCORE = "S"  # The type variable of scores: double if T is double, else float.
 
+Item = TypeVar("Item")
+
 
 def score_type(dtype: ir.DataType) -> ir.DataType:
-    return _T.DOUBLE if dtype == _T.DOUBLE else _T.FLOAT
-
-
-def type_name(dtype: ir.DataType) -> str:
-    return dtype.name.lower()
+    return dtype if dtype == ir.DataType.DOUBLE else ir.DataType.FLOAT
 
 
 @dataclasses.dataclass(frozen=True)
 class Port:
     name: str
-    type: ir.DataType | str  # A string is a type variable.
+    type: ir.DataType | str  # A string is a type variable. The data's is "T".
     doc: str
     optional: bool = False
+    is_weight: bool = False  # It has no batch or length axis, and is usually a constant.
 
-
-@dataclasses.dataclass(frozen=True)
-class Attribute:
-    name: str
-    doc: str
-    default: int | tuple[int, ...] | None = None  # None: required.
-    is_list: bool = False
+    def type_under(self, bound: Mapping[str, ir.DataType]) -> ir.DataType | None:
+        return bound.get(self.type) if isinstance(self.type, str) else self.type
 
 
 @dataclasses.dataclass(frozen=True)
 class Op:
-    """The three functions take the inputs in order, with None for those left out, and the attributes by name."""
+    """Its functions take the inputs in order, None for those left out, and attributes by name."""
 
     name: str
+    since_version: int  # Of the domain. An op never changes; a new meaning is a new op.
     doc: str
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
@@ -74,15 +71,39 @@ class Op:
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}") from None
 
-    def all_inputs(self, given: Sequence[Any]) -> list[Any]:
+    def all_inputs(self, given: Sequence[Item | None]) -> list[Item | None]:
+        """With None for those left off the end."""
+        if len(given) > len(self.inputs):
+            raise ValueError(
+                f"{self.name}: {len(given)} inputs are given, but the op has {len(self.inputs)}"
+            )
         return [*given, *[None] * (len(self.inputs) - len(given))]
 
-    def all_attributes(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def all_attributes(self, given: Mapping[str, object]) -> dict[str, AttributeValue]:
+        """Checked, and with the defaults filled in."""
+        names = [attribute.name for attribute in self.attributes]
         with self._blamed():
-            names = [attribute.name for attribute in self.attributes]
-            for name in given.keys() - {*names, VARIANT}:
-                raise ValueError(f"there is no attribute {name!r}; the op has {', '.join(names) or 'none'}")
-            return {attribute.name: _read(attribute, given.get(attribute.name)) for attribute in self.attributes}
+            if unknown := given.keys() - {*names, VARIANT}:
+                raise ValueError(
+                    f"there is no attribute {min(unknown)!r}; "
+                    f"the op has {', '.join(names) or 'none'}"
+                )
+            return {each.name: each.read(given.get(each.name)) for each in self.attributes}
+
+    def ir_attributes(self, given: Mapping[str, object]) -> dict[str, ir.Attr]:
+        """All of them, as a node holds them."""
+        values = self.all_attributes(given)
+        return {
+            each.name: ir.Attr(each.name, each.type, values[each.name])
+            for each in self.attributes
+            if values[each.name] != ()  # It means the same as none, and older runtimes refuse it.
+        }
+
+    def operands(
+        self, inputs: Sequence[Item | None], convert: Callable[[str, Item], Operand]
+    ) -> list[Operand | None]:
+        pairs = zip(self.inputs, self.all_inputs(inputs), strict=True)
+        return [None if item is None else convert(port.name, item) for port, item in pairs]
 
     def bind_types(self, dtypes: Sequence[ir.DataType | None]) -> dict[str, ir.DataType]:
         """The type variables' values, as far as the inputs' types give them."""
@@ -90,69 +111,40 @@ class Op:
         for port, dtype in zip(self.inputs, dtypes, strict=False):
             if dtype is None:
                 continue
-            allowed: Sequence[ir.DataType]
-            if isinstance(port.type, str):
-                allowed = [bound[port.type]] if port.type in bound else self.types[port.type]
-                bound[port.type] = dtype
-            else:
-                allowed = [port.type]
+            fixed = port.type_under(bound)
+            allowed = self.types[str(port.type)] if fixed is None else [fixed]
             if dtype not in allowed:
                 expected = " or ".join(map(type_name, allowed))
-                raise ValueError(f"{port.name} has type {type_name(dtype)}, but must have type {expected}")
+                raise ValueError(
+                    f"{port.name} has type {type_name(dtype)}, but must have type {expected}"
+                )
+            if isinstance(port.type, str):
+                bound[port.type] = dtype
         if "T" in bound:
             bound[SCORE] = score_type(bound["T"])
         return bound
 
-    def infer(self, operands: Sequence[Operand | None], attributes: Mapping[str, Any]) -> list[Operand]:
+    def infer(
+        self, operands: Sequence[Operand | None], attributes: Mapping[str, object]
+    ) -> list[Operand]:
+        """The outputs' types and shapes."""
         attributes = self.all_attributes(attributes)
+        operands = self.all_inputs(operands)
         with self._blamed():
-            operands = self.all_inputs(operands)
             for port, operand in zip(self.inputs, operands, strict=True):
                 if operand is None and not port.optional:
                     raise ValueError(f"input {port.name} is required")
-            bound = self.bind_types([operand and operand.dtype for operand in operands])
+            bound = self.bind_types([operand.dtype if operand else None for operand in operands])
             shapes = self.shape_rule(*operands, **attributes)
-        return [
-            Operand(port.name, bound.get(port.type) if isinstance(port.type, str) else port.type, shape)
-            for port, shape in zip(self.outputs, shapes, strict=True)
-        ]
+        pairs = zip(self.outputs, shapes, strict=True)
+        return [Operand(port.name, port.type_under(bound), shape) for port, shape in pairs]
 
-    def operands(self, inputs: Sequence[Any], convert: Callable[[str, Any], Operand]) -> list[Operand | None]:
-        if len(inputs) > len(self.inputs):
-            raise ValueError(f"{self.name}: {len(inputs)} inputs are given, but the op has {len(self.inputs)}")
-        return [None if x is None else convert(port.name, x) for port, x in zip(self.inputs, inputs, strict=False)]
-
-    def evaluate(self, inputs: Sequence[np.ndarray | None], attributes: Mapping[str, Any]) -> list[np.ndarray]:
+    def evaluate(
+        self, inputs: Sequence[np.ndarray | None], attributes: Mapping[str, object]
+    ) -> list[np.ndarray]:
         """The reference, with all its checks."""
         outputs = self.infer(self.operands(inputs, Operand.of_array), attributes)
         with self._blamed(), np.errstate(all="ignore"):
             arrays = self.reference(*self.all_inputs(inputs), **self.all_attributes(attributes))
-            return [np.array(x, (out.dtype or INT64).numpy()) for x, out in zip(arrays, outputs, strict=True)]
-
-
-def _read(attribute: Attribute, value: Any) -> int | tuple[int, ...]:
-    if value is None:
-        if attribute.default is None:
-            raise ValueError(f"attribute {attribute.name} is required")
-        return attribute.default
-    is_list = isinstance(value, list | tuple | np.ndarray)
-    items = value if is_list else [value]
-    if is_list != attribute.is_list or not all(
-        isinstance(x, int | np.integer) and -(2**63) <= x < 2**63 for x in items
-    ):
-        kind = "a list of integers" if attribute.is_list else "an integer"
-        raise ValueError(f"attribute {attribute.name} must be {kind}")
-    return tuple(map(int, items)) if is_list else int(value)
-
-
-def to_ir_attributes(attributes: Mapping[str, Any]) -> dict[str, ir.Attr]:
-    """Leaves out empty lists, which mean the same as no attribute and which older runtimes refuse."""
-    return {
-        name: ir.AttrInt64s(name, value) if isinstance(value, tuple) else ir.AttrInt64(name, value)
-        for name, value in attributes.items()
-        if value != ()
-    }
-
-
-def node_attributes(node: ir.Node) -> dict[str, Any]:
-    return {name: attribute.value for name, attribute in node.attributes.items()}
+            pairs = zip(arrays, outputs, strict=True)
+            return [np.array(array, (output.dtype or INT64).numpy()) for array, output in pairs]

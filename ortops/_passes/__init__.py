@@ -1,1 +1,1 @@
-"""Passes over whole models."""
+"""Model in, model out. No pass opens a session."""

@@ -1,75 +1,80 @@
-"""Brings a model to where each of our nodes stands in a graph, is checked, and knows its inputs' types."""
+"""Brings a model to where each of our nodes stands in a graph, is checked, and has its types."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import onnx_ir as ir
 import onnx_ir.passes.common
-import onnxruntime
 
-from ortops._backends.hosting import open_session
-from ortops._ops import OPS
-from ortops._ops.spec import DOMAIN, OPSET_VERSION, VARIANT
-from ortops._passes.infer import check_opset, infer, our_nodes
+from ortops._graph.walk import roots_of
+from ortops._ops import OPS, our_nodes, version_for
+from ortops._ops.spec import DOMAIN, VARIANT
+from ortops._passes.check import check_versions, infer_and_check
+
+
+def prepare(model: ir.Model) -> bool:
+    """Returns whether functions were inlined.
+
+    If not, the model as it was given runs just as well.
+    """
+    check_versions(model)
+    _drop_fallbacks(model)
+    has_inlined = _inline_functions(model)
+    if our_nodes(model.graph):
+        model.graph.sort()
+        infer_and_check(model)
+    return has_inlined
+
+
+def import_our_domain(model: ir.Model, version: int) -> None:
+    """At least that version. A later one holds the earlier ones' ops unchanged."""
+    model.opset_imports[DOMAIN] = max(version, model.opset_imports.get(DOMAIN, 1))
+
+
+def data_input(node: ir.Node) -> ir.Value | None:
+    """The input of one of our nodes that gives it its type T. None if the op has no such type."""
+    pairs = zip(OPS[node.op_type].inputs, node.inputs, strict=False)
+    return next((value for port, value in pairs if port.type == "T"), None)
 
 
 def _drop_fallbacks(model: ir.Model) -> None:
-    for key in [key for key in model.functions if key[0] == DOMAIN and key[1] in OPS]:
-        del model.functions[key]
-    for root in (model.graph, *(function.graph for function in model.functions.values())):
+    for key, function in list(model.functions.items()):
+        if function.domain == DOMAIN and function.name in OPS:
+            del model.functions[key]
+    for root in roots_of(model):
         for node in our_nodes(root):
             node.overload = ""
             node.attributes.pop(VARIANT, None)
 
 
-def _inline_functions(model: ir.Model) -> None:
-    """A node in a function has no types and perhaps no attributes until the function is called."""
+def _functions_with_our_nodes(model: ir.Model) -> set[ir.OperatorIdentifier]:
+    """Directly, or through the functions that they call."""
     holders: set[ir.OperatorIdentifier] = set()
-    while found := {
-        key
-        for key, function in model.functions.items()
-        if key not in holders and any(n.domain == DOMAIN or n.op_identifier() in holders for n in function.all_nodes())
-    }:
-        holders |= found
-    if holders:
-        onnx_ir.passes.common.InlinePass(criteria=lambda function: function.identifier() in holders)(model)
-        for key in holders:
-            model.functions.pop(key, None)
-        model.opset_imports.setdefault(DOMAIN, OPSET_VERSION)
+    while True:
+        found = {
+            key
+            for key, function in model.functions.items()
+            for node in function.all_nodes()
+            if node.domain == DOMAIN or node.op_identifier() in holders
+        }
+        if found == holders:
+            return holders
+        holders = found
 
 
-def prepare(model: ir.Model) -> list[ir.Node]:
-    """Returns our nodes."""
-    check_opset(model)
-    _drop_fallbacks(model)
-    _inline_functions(model)
-    if nodes := our_nodes(model.graph):
-        model.graph.sort()
-        infer(model)
-    return nodes
-
-
-def find_missing_types(model: ir.Model, needed: Iterable[ir.Value | None]) -> None:
-    """onnx cannot see through ops of other domains, such as com.microsoft. ONNX Runtime can, so ask it."""
-    if all(value is None or value.type for value in needed):
-        return
-    outputs = model.graph.outputs
-    count = len(outputs)
-    unknown = [value for node in model.graph for value in node.outputs if value.name and value.type is None]
-    outputs.extend(value for value in unknown if not value.is_graph_output())
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    try:
-        types = {output.name: output.type for output in open_session(model, options, None).get_outputs()}
-    except Exception:
-        return  # The ops may need a library of the user's. Whoever needs a type that is still missing says so.
-    finally:
-        while len(outputs) > count:
-            outputs.pop()
-    for value in unknown:
-        name = types[value.name].removeprefix("tensor(").removesuffix(")").upper()
-        if name in ir.DataType.__members__:
-            value.type = ir.TensorType(ir.DataType[name])
-    infer(model)
+def _inline_functions(model: ir.Model) -> bool:
+    """A node in a function has no types, and perhaps no attributes, until it is called."""
+    holders = _functions_with_our_nodes(model)
+    if not holders:
+        return False
+    # The inliner wants a function and its caller to import the same version.
+    import_our_domain(
+        model, version_for(node for root in roots_of(model) for node in our_nodes(root))
+    )
+    for key in holders:
+        model.functions[key].opset_imports[DOMAIN] = model.opset_imports[DOMAIN]
+    onnx_ir.passes.common.InlinePass(criteria=lambda function: function.identifier() in holders)(
+        model
+    )
+    for key in holders:
+        model.functions.pop(key, None)
+    return True

@@ -1,21 +1,27 @@
-"""The ops for PyTorch. They run in eager mode and under torch.compile, and export with either ONNX exporter.
+"""The ops for PyTorch.
 
-They are for inference: their results carry no gradient. They compute on the CPU, and return to the input's device.
+They run in eager mode and under torch.compile, and export with either ONNX exporter.
+
+They are for inference: their results carry no gradient. They compute on the CPU, and return to the
+input's device.
 """
 
 try:
     import onnxscript as _onnxscript  # noqa: F401
     import torch as _torch  # noqa: F401
 except ImportError as error:
-    raise ImportError(f'ortops.torch needs {error.name}; install ortops with its "torch" extra') from error
+    raise ImportError(
+        f'ortops.torch needs {error.name}; install ortops with its "torch" extra'
+    ) from error
 
+from ortops._ops import OPS as _OPS
+from ortops.torch import _derived
 from ortops.torch._functions import (
     crf_decode,
     crf_marginals,
     crf_n_best,
     remove_row_elements,
     sequence_pad,
-    sequence_unpad,
     slice_lod_elements,
     slice_lod_levels,
     squeeze,
@@ -31,9 +37,15 @@ __all__ = [
     "exportable",
     "remove_row_elements",
     "sequence_pad",
-    "sequence_unpad",
     "slice_lod_elements",
     "slice_lod_levels",
     "squeeze",
     "tag_spans",
 ]
+
+# Every other op's function follows from its declaration. CrfDecoding's is named crf_decode.
+for _op in _OPS.values():
+    _name = _derived.function_name(_op)
+    if _name not in (*__all__, "crf_decoding"):
+        globals()[_name] = _derived.derive(_op)
+        __all__.append(_name)

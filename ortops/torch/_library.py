@@ -1,10 +1,13 @@
-"""Registers each op with torch.library, and teaches both ONNX exporters to write it."""
+"""Registers each op with torch.library, and teaches both ONNX exporters to write it.
+
+`torch.ops.ortops.<Name>` takes all the op's inputs and then all its attributes.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -12,100 +15,147 @@ import onnx_ir as ir
 import onnxscript
 import torch
 
-# The public alternative, torch.onnx.ops.symbolic, cannot export a program that torch.export has already captured.
+# The public alternative, torch.onnx.ops.symbolic, cannot export a program that torch.export has
+# already captured.
 from torch.onnx._internal.exporter._torchlib._torchlib_registry import onnx_impl
+from torch.onnx.symbolic_helper import parse_args
 
-from ortops._backends import native
+from ortops._graph.shapes import Dim, Traced
 from ortops._ops import OPS
+from ortops._ops.attribute import FLOAT, FLOATS, INT, INTS, STRING
 from ortops._ops.operand import Operand
-from ortops._ops.spec import DOMAIN, OPSET_VERSION, Op
+from ortops._ops.spec import ANY_TYPE, DOMAIN, Op
+from ortops._runtime import native
 
-_DTYPES = {
-    getattr(torch, np.dtype(dtype.numpy()).name): dtype for op in OPS.values() for t in op.types.values() for dtype in t
+Output = TypeVar("Output")
+
+_TORCH_DTYPES = {dtype: getattr(torch, np.dtype(dtype.numpy()).name) for dtype in ANY_TYPE}
+_ONNX_DTYPES = {torch_dtype: dtype for dtype, torch_dtype in _TORCH_DTYPES.items()}
+# An attribute's type in torch's schemas, and in the legacy exporter, whose suffix is the first
+# letter.
+_SCHEMA_TYPES = {INT: "int", INTS: "int[]", FLOAT: "float", FLOATS: "float[]", STRING: "str"}
+_LEGACY_TYPES: dict[ir.AttributeType, Any] = {
+    INT: "i",
+    INTS: "is",
+    FLOAT: "f",
+    FLOATS: "fs",
+    STRING: "s",
 }
-_TORCH_DTYPES = {dtype: torch_dtype for torch_dtype, dtype in _DTYPES.items()}
+_OLDEST_LEGACY_OPSET = 9
 
 
-def _to_numpy(tensor: torch.Tensor) -> np.ndarray:
+def to_numpy(tensor: torch.Tensor) -> np.ndarray:
     tensor = tensor.detach().cpu()
-    return (
-        tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
-    )
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.numpy()
 
 
-def _from_numpy(array: np.ndarray) -> torch.Tensor:
+def from_numpy(array: np.ndarray) -> torch.Tensor:
     if array.dtype == ml_dtypes.bfloat16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
 
 def _split(op: Op, arguments: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """Into inputs and attributes."""
+    count = len(op.inputs)
     names = [attribute.name for attribute in op.attributes]
-    return arguments[: len(op.inputs)], dict(zip(names, arguments[len(op.inputs) :], strict=True))
+    return arguments[:count], dict(zip(names, arguments[count:], strict=True))
 
 
-def _result(outputs: Sequence[Any]) -> Any:
+def _result(outputs: Sequence[Output]) -> Output | tuple[Output, ...]:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
 def _run(op: Op, *arguments: Any) -> Any:
     inputs, attributes = _split(op, arguments)
-    outputs = native.run(op, [None if x is None else _to_numpy(x) for x in inputs], attributes)
-    return _result([_from_numpy(output).to(inputs[0].device) for output in outputs])
+    arrays = [None if tensor is None else to_numpy(tensor) for tensor in inputs]
+    device = inputs[0].device
+    return _result([from_numpy(output).to(device) for output in native.run(op, arrays, attributes)])
 
 
-def _fake(op: Op, exact_shapes: Callable[..., Sequence[Sequence[Any]]], *arguments: Any) -> Any:
+def _operand(name: str, tensor: torch.Tensor) -> Operand:
+    shape = tuple(size if isinstance(size, int) else Traced(size) for size in tensor.shape)
+    return Operand(name, _ONNX_DTYPES.get(tensor.dtype, ir.DataType.UNDEFINED), shape)
+
+
+def _size(dim: Dim) -> int | torch.SymInt:
+    if isinstance(dim, int):
+        return dim
+    if isinstance(dim, Traced):
+        return dim.size
+    return torch.library.get_ctx().new_dynamic_size()  # It depends on the data.
+
+
+def _fake(op: Op, *arguments: Any) -> Any:
+    """Empty outputs with the shapes that the op's own rule gives."""
     inputs, attributes = _split(op, arguments)
-
-    def operand(name: str, tensor: torch.Tensor) -> Operand:
-        shape = tuple(size if isinstance(size, int) else None for size in tensor.shape)
-        return Operand(name, _DTYPES.get(tensor.dtype, ir.DataType.UNDEFINED), shape)
-
-    outputs = op.infer(op.operands(inputs, operand), attributes)
-    return _result(
-        [
-            inputs[0].new_empty(
-                [torch.library.get_ctx().new_dynamic_size() if size is None else size for size in shape],
-                dtype=_TORCH_DTYPES[output.dtype or ir.DataType.UNDEFINED],
-            )
-            for output, shape in zip(outputs, exact_shapes(*arguments), strict=True)
-        ]
-    )
+    outputs = []
+    for known in op.infer(op.operands(inputs, _operand), attributes):
+        assert known.shape is not None
+        assert known.dtype is not None
+        outputs.append(
+            inputs[0].new_empty(list(map(_size, known.shape)), dtype=_TORCH_DTYPES[known.dtype])
+        )
+    return _result(outputs)
 
 
 def _for_dynamo(op: Op, *arguments: Any) -> Any:
     inputs, attributes = _split(op, arguments)
     written = {name: value for name, value in attributes.items() if value != []}
-    return onnxscript.values.Opset(DOMAIN, OPSET_VERSION)[op.name](*inputs, **written)
+    return onnxscript.values.Opset(DOMAIN, op.since_version)[op.name](*inputs, **written)
 
 
 def _for_legacy(op: Op, g: Any, *arguments: Any) -> Any:
-    helper = torch.onnx.symbolic_helper
-    inputs, given = _split(op, arguments)
-    attributes = {a.name + "_i": helper._parse_arg(given[a.name], "is" if a.is_list else "i") for a in op.attributes}
-    written = {name: value for name, value in attributes.items() if value != []}
+    inputs, attributes = _split(op, arguments)
+    written = {
+        f"{each.name}_{_LEGACY_TYPES[each.type][0]}": attributes[each.name]
+        for each in op.attributes
+        if attributes[each.name] != []
+    }
     result = g.op(f"{DOMAIN}::{op.name}", *inputs, outputs=len(op.outputs), **written)
-    # Without this the outputs would keep the sample's sizes.
-    for output, traced in zip(result if len(op.outputs) > 1 else [result], g.original_node.outputs(), strict=True):
+    outputs = result if len(op.outputs) > 1 else [result]
+    for output, traced in zip(outputs, g.original_node.outputs(), strict=True):
+        # Or the output would keep the sample's sizes.
         output.setType(traced.type().with_sizes([None] * traced.type().dim()))
     return result
 
 
-def register(name: str, exact_shapes: Callable[..., Sequence[Sequence[Any]]]) -> Callable[..., Any]:
-    """Returns the torch op, which takes all inputs and then all attributes.
+def _schema(op: Op) -> str:
+    parameters = [f"Tensor{'?' if port.optional else ''} {port.name}" for port in op.inputs]
+    parameters += [f"{_SCHEMA_TYPES[each.type]} {each.name}" for each in op.attributes]
+    returns = ", ".join(["Tensor"] * len(op.outputs))
+    if len(op.outputs) > 1:
+        returns = f"({returns})"
+    return f"({', '.join(parameters)}) -> {returns}"
 
-    `exact_shapes` takes the same. Unlike the op's shape rule it does arithmetic on symbolic sizes, which torch needs.
-    None is a size that depends on the data.
-    """
-    op = OPS[name]
-    parameters = [f"Tensor{'?' * port.optional} {port.name}" for port in op.inputs]
-    parameters += [f"int{'[]' * attribute.is_list} {attribute.name}" for attribute in op.attributes]
-    returns = "Tensor" if len(op.outputs) == 1 else f"({', '.join(['Tensor'] * len(op.outputs))})"
-    qualified = f"ortops::{name}"
-    torch.library.define(qualified, f"({', '.join(parameters)}) -> {returns}")
-    torch.library.register_kernel(qualified, None, torch.compiler.disable(lambda *arguments: _run(op, *arguments)))
-    torch.library.register_fake(qualified, functools.partial(_fake, op, exact_shapes))
-    target = getattr(torch.ops.ortops, name).default
-    onnx_impl(target, no_compile=True, opset_introduced=1)(lambda *arguments: _for_dynamo(op, *arguments))
-    torch.onnx.register_custom_op_symbolic(qualified, lambda g, *arguments: _for_legacy(op, g, *arguments), 9)
-    return target
+
+def register(op: Op) -> None:
+    # torch inspects these functions, and cannot see through a functools.partial.
+    def run(*arguments: Any) -> Any:
+        return _run(op, *arguments)
+
+    def for_dynamo(*arguments: Any) -> Any:
+        return _for_dynamo(op, *arguments)
+
+    kinds: list[Any] = ["v"] * len(op.inputs) + [_LEGACY_TYPES[each.type] for each in op.attributes]
+
+    @parse_args(*kinds)
+    def for_legacy(g: Any, *arguments: Any) -> Any:
+        return _for_legacy(op, g, *arguments)
+
+    qualified = f"ortops::{op.name}"
+    torch.library.define(qualified, _schema(op))
+    torch.library.register_kernel(qualified, None, torch.compiler.disable(run))
+    torch.library.register_fake(qualified, functools.partial(_fake, op))
+    onnx_impl(torch_op(op.name), no_compile=True, opset_introduced=1)(for_dynamo)
+    torch.onnx.register_custom_op_symbolic(qualified, for_legacy, _OLDEST_LEGACY_OPSET)
+
+
+def torch_op(name: str) -> Any:
+    return getattr(torch.ops.ortops, name).default
+
+
+for _op in OPS.values():
+    register(_op)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ortops import transitions
+from ortops._tagging.weights import as_transition
 from ortops.torch._functions import crf_decode
 
 _PARAMETERS = ("start_transitions", "end_transitions", "transitions")
@@ -22,21 +21,29 @@ def _is_crf(module: Any) -> bool:
 
 
 def _transition(layer: Any) -> Tensor:
-    return torch.cat([layer.start_transitions.unsqueeze(0), layer.end_transitions.unsqueeze(0), layer.transitions])
+    return torch.cat(
+        [
+            layer.start_transitions.unsqueeze(0),
+            layer.end_transitions.unsqueeze(0),
+            layer.transitions,
+        ]
+    )
 
 
 def _decode(
     emission: Tensor, transition: Tensor, mask: Tensor | None, batch_first: bool, **options: Any
 ) -> tuple[Tensor, Tensor]:
     if not batch_first:
-        emission, mask = emission.transpose(0, 1), None if mask is None else mask.transpose(0, 1)
+        emission = emission.transpose(0, 1)
+        mask = None if mask is None else mask.transpose(0, 1)
     return crf_decode(emission, transition, mask=mask, **options)
 
 
 class CrfDecoder(torch.nn.Module):
     """Decodes with a copy of the weights of a pytorch-crf layer, or with a [K+2,K] transition.
 
-    `batch_first` is the inputs' layout, and defaults to the layer's. The outputs are `path` [B,T] and `score` [B].
+    `batch_first` is the inputs' layout, and defaults to the layer's. The outputs are `path` [B,T]
+    and `score` [B].
     """
 
     transition: Tensor
@@ -45,42 +52,53 @@ class CrfDecoder(torch.nn.Module):
         super().__init__()
         if isinstance(crf, torch.nn.Module) and not _is_crf(crf):
             raise TypeError(
-                f"{type(crf).__name__} is not a pytorch-crf layer; pack its weights with ortops.transitions"
+                f"{type(crf).__name__} is not a pytorch-crf layer; "
+                "pack its weights with ortops.transitions"
             )
         self.batch_first = getattr(crf, "batch_first", True) if batch_first is None else batch_first
         self.pad_value = pad_value
-        self.register_buffer(
-            "transition", torch.from_numpy(transitions._packed(_transition(crf) if _is_crf(crf) else crf))
-        )
+        weights = _transition(crf) if _is_crf(crf) else crf
+        self.register_buffer("transition", torch.from_numpy(as_transition(weights)))
 
     def forward(
         self, emission: Tensor, mask: Tensor | None = None, lengths: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        return _decode(emission, self.transition, mask, self.batch_first, lengths=lengths, pad_value=self.pad_value)
+        return _decode(
+            emission,
+            self.transition,
+            mask,
+            self.batch_first,
+            lengths=lengths,
+            pad_value=self.pad_value,
+        )
 
 
 def _replacement(layer: Any, pad_value: int) -> Any:
     def decode(emissions: Tensor, mask: Tensor | None = None) -> Tensor:
-        return _decode(emissions, _transition(layer), mask, layer.batch_first, pad_value=pad_value)[0]
+        return _decode(emissions, _transition(layer), mask, layer.batch_first, pad_value=pad_value)[
+            0
+        ]
 
     return decode
 
 
 @contextlib.contextmanager
 def exportable(model: torch.nn.Module, *, pad_value: int = 0) -> Iterator[torch.nn.Module]:
-    """Within this, `decode` of every pytorch-crf layer in `model` is CrfDecoding, and returns a tensor [B,T]."""
+    """Within this, `decode` of every pytorch-crf layer in `model` is CrfDecoding, and returns a
+    tensor [B,T].
+    """
     layers = [module for module in model.modules() if _is_crf(module)]
     if not layers:
         raise ValueError(
-            f"{type(model).__name__} has no pytorch-crf layer; call ortops.torch.crf_decode in its forward"
+            f"{type(model).__name__} has no pytorch-crf layer; "
+            "call ortops.torch.crf_decode in its forward"
         )
     with contextlib.ExitStack() as restore:
         for layer in layers:
             own = vars(layer)
-            restore.callback(
-                functools.partial(own.update, decode=own["decode"])
-                if "decode" in own
-                else functools.partial(own.pop, "decode")
-            )
+            if "decode" in own:
+                restore.callback(own.update, decode=own["decode"])
+            else:
+                restore.callback(own.pop, "decode")
             own["decode"] = _replacement(layer, pad_value)
         yield model

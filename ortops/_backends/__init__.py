@@ -1,1 +1,0 @@
-"""The kernels' hosts: the C++ library, and onnxruntime-extensions."""

@@ -1,0 +1,69 @@
+"""The `ortops` command. Each subcommand is a module: its docstring, `add_arguments` and `run`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+import onnxruntime
+
+from ortops._cli import attach, check, convert, lib_path, lower, verify
+from ortops._cli._common import one_line
+
+_COMMANDS = {
+    "attach": attach,
+    "convert": convert,
+    "lower": lower,
+    "check": check,
+    "verify": verify,
+    "lib-path": lib_path,
+}
+_ONLY_FATAL = 4
+_INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="ortops", description="CRF decoding and ragged-sequence operators for ONNX Runtime."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run)
+        module.add_arguments(command)
+    return parser
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"ortops: warning: {message}", file=sys.stderr)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_args(argv)
+    onnxruntime.set_default_logger_severity(
+        _ONLY_FATAL
+    )  # It would log each error as well as raise it.
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            arguments.run(arguments)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:  # ONNX Runtime's errors have no narrower base class.
+        print(f"ortops: {one_line(_reason(error))}", file=sys.stderr)
+        return 1
+    return 0

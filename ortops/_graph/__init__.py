@@ -1,0 +1,1 @@
+"""Writing nodes, and walking, reading and saving models. Nothing here knows our ops."""

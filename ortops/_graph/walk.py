@@ -1,0 +1,62 @@
+"""Finds things in a model, and swaps a node for others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import onnx_ir as ir
+
+
+def roots_of(model: ir.Model) -> list[ir.Graph]:
+    """The main graph and the functions' graphs. Each has its own opset imports."""
+    return [model.graph, *(function.graph for function in model.functions.values())]
+
+
+def graphs_of(model: ir.Model) -> Iterator[ir.Graph]:
+    """The roots, and every graph nested in them."""
+    for root in roots_of(model):
+        yield root
+        yield from root.subgraphs()
+
+
+def values_of(graph: ir.Graph) -> Iterator[ir.Value]:
+    """Those that this graph defines itself."""
+    yield from graph.inputs
+    yield from graph.initializers.values()
+    for node in graph:
+        yield from node.outputs
+
+
+def tensors_of(model: ir.Model) -> Iterator[ir.TensorProtocol]:
+    """All stored data, in initializers and in attributes."""
+    for graph in graphs_of(model):
+        for value in graph.initializers.values():
+            if value.const_value is not None:
+                yield value.const_value
+        for node in graph:
+            for attribute in node.attributes.values():
+                if attribute.type == ir.AttributeType.TENSOR and attribute.value is not None:
+                    yield attribute.value
+
+
+def fed_inputs(graph: ir.Graph) -> list[ir.Value]:
+    """The inputs that have no default."""
+    return [value for value in graph.inputs if not value.is_initializer()]
+
+
+def describe(node: ir.Node) -> str:
+    if node.name:
+        return f"node {node.name!r}"
+    first_output = next((value.name for value in node.outputs if value.name), "")
+    return f"the node that makes {first_output!r}"
+
+
+def replace_node(node: ir.Node, new_nodes: Sequence[ir.Node], results: Sequence[ir.Value]) -> None:
+    """Gives `results` the names and the uses of the node's outputs."""
+    assert node.graph is not None
+    named = [index for index, output in enumerate(node.outputs) if output.name]
+    old_values = [node.outputs[index] for index in named]
+    new_values = [results[index] for index in named]
+    ir.convenience.replace_nodes_and_values(
+        node.graph, node, [node], new_nodes, old_values, new_values
+    )

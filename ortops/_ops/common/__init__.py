@@ -1,0 +1,1 @@
+"""What the ops of several families share."""

@@ -1,0 +1,1 @@
+"""Decoding a linear-chain CRF, and reading entities off its paths."""

@@ -1,0 +1,1 @@
+"""Padding, unpadding and slicing ragged sequences."""

@@ -1,0 +1,1 @@
+"""Adds a CRF decoder to a model that stops at emissions."""

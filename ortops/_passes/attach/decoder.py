@@ -1,0 +1,216 @@
+"""Writes the decoder and its outputs."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import ArrayLike, DTypeLike
+
+from ortops._graph.idioms import cast
+from ortops._graph.shapes import Dim, declared_dims, listed, shape_of
+from ortops._graph.writer import as_value
+from ortops._ops.building import as_flags
+from ortops._ops.common.bounds import Bounds
+from ortops._ops.crf._inputs import only_allowed
+from ortops._ops.crf.decoding import crf_decoding
+from ortops._ops.crf.marginals import crf_marginals
+from ortops._ops.crf.n_best import crf_n_best
+from ortops._ops.crf.tag_spans import tag_spans
+from ortops._passes.attach import encoder
+from ortops._passes.attach.options import AttachOptions
+from ortops._passes.extend import Graph, add_outputs
+from ortops._tagging.constraints import constrain
+from ortops._tagging.labels import read_labels
+from ortops._tagging.schemes import parse_labels
+from ortops._tagging.weights import as_transition
+
+
+class Attachment:
+    """Creating one finds the `emission`, whose type a caller may then fill in.
+
+    `finish` does the rest.
+    """
+
+    def __init__(
+        self, model: ir.Model, transition: ArrayLike | None, options: AttachOptions
+    ) -> None:
+        self._model = model
+        self._options = options
+        self._labels = None if options.labels is None else read_labels(options.labels)
+        if options.spans and self._labels is None:
+            raise ValueError("spans need labels")
+        self._transition = self._full_transition(transition)
+        self._tags = self._transition.shape[1]
+        self._g = Graph(model)
+        self.emission = self._find_emission()
+
+    def finish(self) -> None:
+        g = self._g
+        shape = shape_of(self.emission) or (None, None, None)
+        if len(shape) != 3:
+            raise ValueError(
+                f"the emission must be [B,T,{self._tags}] or [T,B,{self._tags}], "
+                f"but is {listed([self.emission])}"
+            )
+        bounds = self._find_bounds(shape[:2])
+        time_major = self._options.time_major
+        if time_major is None:
+            time_major = encoder.is_time_major(self.emission, bounds.lengths)
+
+        scores = _as_scores(g, self.emission)
+        if self._options.allowed is not None:
+            allowed = self._named_input(
+                "allowed", self._options.allowed, bool, (*shape[:2], self._tags)
+            )
+            scores = only_allowed(g, scores, allowed)
+        if time_major:
+            scores = g.op("Transpose", scores, perm=[1, 0, 2])
+        self._add_outputs(self._decode(scores, self._batch_first(bounds, time_major)))
+
+    def _full_transition(self, transition: ArrayLike | None) -> np.ndarray:
+        """With the scheme's constraints, where they are wanted."""
+        if transition is not None and not self._options.constrain:
+            return as_transition(transition, self._labels)
+        if self._labels is not None:
+            return constrain(transition, self._labels, scheme=self._options.scheme)
+        if self._options.constrain:
+            raise ValueError("constraints need labels")
+        raise ValueError("give a transition, or labels to make one from")
+
+    def _find_emission(self) -> ir.Value:
+        graph = self._model.graph
+        name = self._options.emission
+        if name is None:
+            return encoder.find_emission(graph, self._tags)
+        try:
+            return self._g[name]
+        except KeyError:
+            raise _no_such_tensor("emission", name, f"Outputs: {listed(graph.outputs)}") from None
+
+    def _named_input(
+        self, role: str, name: str, dtype: DTypeLike, shape: Sequence[Dim]
+    ) -> ir.Value:
+        """The type and the shape are for an input that is added."""
+        try:
+            return self._g[name]
+        except KeyError:
+            if self._options.add_inputs:
+                return self._g.input(name, dtype, declared_dims(tuple(shape)))
+            raise _no_such_tensor(
+                role, name, f"Inputs: {listed(self._model.graph.inputs)}"
+            ) from None
+
+    def _find_bounds(self, steps: Sequence[Dim]) -> Bounds[ir.Value]:
+        options = self._options
+        if options.mask is None and options.lengths is None:
+            return encoder.find_bounds(self._model.graph)
+        mask = self._named_input("mask", options.mask, bool, steps) if options.mask else None
+        lengths = (
+            self._named_input("lengths", options.lengths, np.int64, [None])
+            if options.lengths
+            else None
+        )
+        return Bounds(lengths=lengths, mask=mask)
+
+    def _batch_first(self, bounds: Bounds[ir.Value], time_major: bool) -> Bounds[ir.Value]:
+        """As the ops take them."""
+        g = self._g
+        mask = bounds.mask
+        if mask is not None and time_major != encoder.is_transposed(mask, self.emission):
+            mask = g.op("Transpose", mask, perm=[1, 0])
+        lengths = bounds.lengths
+        if lengths is not None and len(shape_of(lengths) or ()) == 2:
+            lengths = g.op("Squeeze", lengths, [1])
+        return Bounds(lengths=lengths, mask=as_flags(g, mask, "mask"))
+
+    def _decode(self, scores: ir.Value, bounds: Bounds[ir.Value]) -> dict[str, ir.Value]:
+        g = self._g
+        options = self._options
+        mask = bounds.mask
+        lengths = bounds.lengths
+        transition = as_value(g, self._transition, scores.dtype)
+
+        path, score = crf_decoding(
+            g, scores, transition, mask=mask, lengths=lengths, pad_value=options.pad_value
+        )
+        outputs = {"path": path, "score": score}
+        if options.marginals:
+            marginals, log_partition = crf_marginals(
+                g, scores, transition, mask=mask, lengths=lengths
+            )
+            outputs["marginals"] = marginals
+            outputs["log_partition"] = log_partition
+            outputs["confidence"] = self._confidence(marginals, path)
+        if options.n_best is not None:
+            outputs["n_best_paths"], outputs["n_best_scores"] = crf_n_best(
+                g,
+                scores,
+                transition,
+                options.n_best,
+                mask=mask,
+                lengths=lengths,
+                pad_value=options.pad_value,
+            )
+        if self._labels is not None:
+            self._store("labels", self._labels)
+            if options.spans:
+                outputs["spans"] = tag_spans(
+                    g, path, self._labels, scheme=options.scheme, mask=mask, lengths=lengths
+                )
+                self._store("entity_types", parse_labels(self._labels, options.scheme).entity_types)
+        return outputs
+
+    def _store(self, key: str, names: list[str]) -> None:
+        self._model.metadata_props[f"ortops.{key}"] = json.dumps(names, ensure_ascii=False)
+
+    def _confidence(self, marginals: ir.Value, path: ir.Value) -> ir.Value:
+        """The marginal of each decoded tag. In padding, any tag's is 0."""
+        g = self._g
+        pad_value = self._options.pad_value
+        if not 0 <= pad_value < self._tags:
+            path = g.op("Where", g.op("Equal", path, pad_value), 0, path)
+        picked = g.op("GatherElements", marginals, g.op("Unsqueeze", path, [2]), axis=2)
+        return g.op("Squeeze", picked, [2])
+
+    def _add_outputs(self, outputs: dict[str, ir.Value]) -> None:
+        graph = self._model.graph
+        if not self._options.keep_outputs:
+            graph.outputs.clear()
+        taken = {value.name for value in (*graph.inputs, *graph.outputs)}
+        renamed = {}
+        for name, value in outputs.items():
+            free = name
+            while free in taken:
+                free = f"crf_{free}"
+            if free != name:
+                warnings.warn(
+                    f"the model already has {name!r}, so the new output is named {free!r}",
+                    stacklevel=5,
+                )
+            renamed[free] = value
+        add_outputs(self._model, renamed)
+
+
+def _no_such_tensor(role: str, name: str, choices: str) -> ValueError:
+    return ValueError(f"{role} is {name!r}, but the model has no such tensor. {choices}")
+
+
+def _as_scores(g: Graph, emission: ir.Value) -> ir.Value:
+    """In float or double.
+
+    A float16 encoder is widened, so that the transition keeps its precision.
+    """
+    if quantizer := encoder.quantizer_of(emission):
+        axis = quantizer.attributes.get_int("axis")
+        emission = g.op("DequantizeLinear", emission, *quantizer.inputs[1:], axis=axis)
+    if emission.dtype is not None and not emission.dtype.is_floating_point():
+        raise ValueError(f"the emission must hold floats, but is {listed([emission])}")
+    if emission.dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE):
+        return emission
+    widened = cast(g, emission, ir.DataType.FLOAT)
+    widened.dtype = ir.DataType.FLOAT
+    return widened

@@ -1,0 +1,1 @@
+"""What runs the ops: the C++ library, onnxruntime-extensions and onnx's evaluator."""

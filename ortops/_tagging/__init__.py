@@ -1,0 +1,1 @@
+"""Labels, tagging schemes, and the transitions that follow from them."""

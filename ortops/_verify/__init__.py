@@ -1,0 +1,1 @@
+"""Looks for what a bad export leaves behind."""
