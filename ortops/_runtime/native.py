@@ -82,6 +82,7 @@ def _library() -> ctypes.CDLL:
         ctypes.c_size_t,
     ]
     library.OrtopsInstructionSets.restype = ctypes.c_char_p
+    library.OrtopsSignatures.restype = ctypes.c_char_p
     return library
 
 
@@ -95,9 +96,7 @@ def instruction_sets() -> list[str]:
 
 def signatures() -> list[dict[str, Any]]:
     """What the library declares for each typed overload of each op."""
-    function = _library().OrtopsSignatures
-    function.restype = ctypes.c_char_p
-    return json.loads(function())
+    return json.loads(_library().OrtopsSignatures())
 
 
 def _input(array: np.ndarray | None) -> _Input:

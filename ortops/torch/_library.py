@@ -18,7 +18,7 @@ import torch
 # The public alternative, torch.onnx.ops.symbolic, cannot export a program that torch.export has
 # already captured.
 from torch.onnx._internal.exporter._torchlib._torchlib_registry import onnx_impl
-from torch.onnx.symbolic_helper import parse_args
+from torch.onnx.symbolic_helper import _parse_arg
 
 from ortops._graph.shapes import Dim, Traced
 from ortops._ops import OPS
@@ -109,11 +109,12 @@ def _for_dynamo(op: Op, *arguments: Any) -> Any:
 
 def _for_legacy(op: Op, g: Any, *arguments: Any) -> Any:
     inputs, attributes = _split(op, arguments)
-    written = {
-        f"{each.name}_{_LEGACY_TYPES[each.type][0]}": attributes[each.name]
-        for each in op.attributes
-        if attributes[each.name] != []
-    }
+    written = {}
+    for attribute in op.attributes:
+        kind = _LEGACY_TYPES[attribute.type]
+        value = _parse_arg(attributes[attribute.name], kind)
+        if value != []:
+            written[f"{attribute.name}_{kind[0]}"] = value
     result = g.op(f"{DOMAIN}::{op.name}", *inputs, outputs=len(op.outputs), **written)
     outputs = result if len(op.outputs) > 1 else [result]
     for output, traced in zip(outputs, g.original_node.outputs(), strict=True):
@@ -139,9 +140,6 @@ def register(op: Op) -> None:
     def for_dynamo(*arguments: Any) -> Any:
         return _for_dynamo(op, *arguments)
 
-    kinds: list[Any] = ["v"] * len(op.inputs) + [_LEGACY_TYPES[each.type] for each in op.attributes]
-
-    @parse_args(*kinds)
     def for_legacy(g: Any, *arguments: Any) -> Any:
         return _for_legacy(op, g, *arguments)
 
