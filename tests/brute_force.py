@@ -6,7 +6,7 @@ import numpy as np
 
 
 def ranked_paths(emission, transition):
-    """Every (score, path) of one sequence, best first, with the contract's order of additions and of ties."""
+    """Every (score, path), best first, with the contract's order of additions and of ties."""
     dtype = np.promote_types(emission.dtype, np.float32)
     emission, transition = emission.astype(dtype), transition.astype(dtype)
     if not len(emission):
@@ -41,7 +41,10 @@ def padded(op, emission, transition, mask, n=1, pad_value=0):
         for b, keep in enumerate(mask):
             outputs[0][b, keep], outputs[1][b] = marginals(emission[b, keep], transition)
         return list(outputs)
-    paths, scores = np.full((*mask.shape, n), pad_value, np.int64), np.full((len(mask), n), -np.inf, dtype)
+    paths, scores = (
+        np.full((*mask.shape, n), pad_value, np.int64),
+        np.full((len(mask), n), -np.inf, dtype),
+    )
     for b, keep in enumerate(mask):
         for rank, (score, path) in enumerate(ranked_paths(emission[b, keep], transition)[:n]):
             if score > -np.inf or op == "CrfDecoding":

@@ -1,22 +1,40 @@
+import gc
 import os
 from pathlib import Path
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Newer ONNX Runtimes report to Microsoft from every process.
+# Newer ONNX Runtimes report to Microsoft from every process.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The idle threads of NumPy and torch spin, on cores that other tests need.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import hypothesis
 import onnxruntime
 import pytest
 
-from ortops._backends.native import instruction_sets
+from ortops._runtime.native import instruction_sets
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
 hypothesis.settings.load_profile("seeded")
 onnxruntime.set_default_logger_severity(4)  # Expected failures would flood the log.
 
 
+def pytest_collection_modifyitems(items):
+    """Puts the case tables last, so that no worker is left alone with a long test at the end."""
+    items.sort(key=lambda item: item.path.name == "test_cases.py")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection of garbage walks torch and thousands of tests.
+
+
 def _fail_if_skipped(report):
     if report.skipped and os.environ.get("ORTOPS_NO_SKIPS"):
-        report.outcome, report.longrepr = "failed", f"skipped, but ORTOPS_NO_SKIPS is set: {report.longrepr}"
+        report.outcome, report.longrepr = (
+            "failed",
+            f"skipped, but ORTOPS_NO_SKIPS is set: {report.longrepr}",
+        )
     return report
 
 

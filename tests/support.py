@@ -1,7 +1,10 @@
 """Builds one-node models with plain onnx.helper, and runs them on each back end."""
 
 import dataclasses
+import functools
 import json
+import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -18,16 +21,32 @@ import ortops
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
-ANY_TYPE = [np.dtype(name) for name in "f4 f8 f2 ? i1 i2 i4 i8 u1 u2 u4 u8".split()] + [np.dtype(ml_dtypes.bfloat16)]
+HIDE_TORCH = "import sys; sys.modules['torch'] = None\n"
+ANY_TYPE = [np.dtype(name) for name in "f4 f8 f2 ? i1 i2 i4 i8 u1 u2 u4 u8".split()] + [
+    np.dtype(ml_dtypes.bfloat16)
+]
 
 
 @dataclasses.dataclass
 class Case:
+    """A row of an op's table."""
+
     name: str
     inputs: list  # None for one that is left out.
     expected: list | str  # The outputs, or the whole error message after the op's name.
     attributes: dict = dataclasses.field(default_factory=dict)
     tolerance: float = 0
+    # Of a bad case: the portable body's check that stops it, after the op's name. None if the node
+    # is refused before any body is written, even when no shape is known.
+    check: str | None = None
+    # One of many recorded alike. It runs on each back end, but not in every opset and setting.
+    is_bulk: bool = False
+    # The (output, axis) pairs whose sizes inference cannot give, even for constant inputs.
+    unknown_sizes: tuple = ()
+
+    @property
+    def is_good(self):
+        return not isinstance(self.expected, str)
 
 
 def i64(values):
@@ -61,12 +80,15 @@ def json_lines(path):
 
 
 def value_info(name, dtype, shape=None):
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+    return helper.make_tensor_value_info(
+        name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+    )
 
 
-def make_model(nodes, inputs, outputs, initializers=(), opset=17, domains=(), **kwargs):
+def make_model(nodes, inputs, outputs, initializers=(), opset=17, domains=(), version=1, **kwargs):
     outputs = [helper.make_empty_tensor_value_info(x) if isinstance(x, str) else x for x in outputs]
-    opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(name, 1) for name in (ortops.DOMAIN, *domains))]
+    versions = {"": opset, ortops.DOMAIN: version} | dict.fromkeys(domains, 1)
+    opsets = [helper.make_opsetid(*pair) for pair in versions.items()]
     graph = helper.make_graph(nodes, "test", inputs, outputs, list(initializers))
     return helper.make_model(graph, opset_imports=opsets, ir_version=8, **kwargs)
 
@@ -80,16 +102,22 @@ def our_node(op, inputs, outputs, name="under_test", **attributes):
 
 
 def one_node(op, inputs, attributes=None, *, shapes=None, constants=(), opset=17):
-    """Returns the model and its feed. Ranks are unknown unless `shapes` has them, so checks happen at run time."""
+    """The model and its feed. Without `shapes`, ranks are unknown and checks happen at run time."""
     names = [f"in{index}" if x is not None else "" for index, x in enumerate(inputs)]
-    outputs = [f"out{index}" for index in range(len(onnx.defs.get_schema(op, domain=ortops.DOMAIN).outputs))]
+    schema = onnx.defs.get_schema(op, domain=ortops.DOMAIN)
+    outputs = [f"out{index}" for index in range(len(schema.outputs))]
     fed = [index for index, x in enumerate(inputs) if x is not None and index not in constants]
     model = make_model(
         [our_node(op, names, outputs, **(attributes or {}))],
         [value_info(names[index], inputs[index].dtype, shapes and shapes[index]) for index in fed],
         outputs,
-        [onnx.numpy_helper.from_array(inputs[i], names[i]) for i in constants if inputs[i] is not None],
+        [
+            onnx.numpy_helper.from_array(inputs[i], names[i])
+            for i in constants
+            if inputs[i] is not None
+        ],
         opset,
+        version=schema.since_version,
     )
     return model, {names[index]: inputs[index] for index in fed}
 
@@ -99,33 +127,63 @@ def _through_float(model, feed):
     graph, bfloat = model.graph, onnx.TensorProto.BFLOAT16
     for value in graph.input:
         if value.type.tensor_type.elem_type == bfloat:
-            graph.node.insert(0, helper.make_node("Cast", [value.name + "f"], [value.name], to=bfloat))
+            graph.node.insert(
+                0, helper.make_node("Cast", [value.name + "f"], [value.name], to=bfloat)
+            )
             feed[value.name + "f"] = feed.pop(value.name).astype(np.float32)
             value.name, value.type.tensor_type.elem_type = value.name + "f", onnx.TensorProto.FLOAT
     types = [value.type.tensor_type.elem_type for value in ortops.infer_shapes(model).graph.output]
     for value, dtype in zip(graph.output, types, strict=True):
         if dtype == bfloat:
-            graph.node.append(helper.make_node("Cast", [value.name], [value.name + "f"], to=onnx.TensorProto.FLOAT))
+            graph.node.append(
+                helper.make_node(
+                    "Cast", [value.name], [value.name + "f"], to=onnx.TensorProto.FLOAT
+                )
+            )
             value.name += "f"
     return [helper.tensor_dtype_to_np_dtype(dtype) for dtype in types]
 
 
+def threads(count):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = count
+    # Idle threads would take the cores from the other tests.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
 def stock_session(model):
-    return onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), threads(1), ["CPUExecutionProvider"]
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _shared_session(serialized, backend, _instruction_set):
+    """Most cases of an op make the same model, and opening it costs far more than running it."""
+    model = onnx.load_from_string(serialized)
+    if backend == "fallback":
+        return stock_session(ortops.embed_fallback(model))
+    return ortops.session(model, threads(2 if backend == "native" else 1), backend=backend)
 
 
 def run(op, inputs, attributes=None, backend="native", options=None, **kwargs):
-    """Besides the three back ends: "reference", and "fallback" for an embed_fallback model without the library."""
+    """Runs one node on a back end, or on "reference" or "fallback".
+
+    The last is an embed_fallback model in a session without the library.
+    """
     model, feed = one_node(op, inputs, attributes, **kwargs)
     if backend == "reference":
         return ReferenceEvaluator(model, new_ops=ortops.reference_ops()).run(None, feed)
     dtypes = _through_float(model, feed) if inputs[0].dtype == ml_dtypes.bfloat16 else None
-    if backend == "fallback":
-        session = stock_session(ortops.embed_fallback(model))
+    if options is None:
+        session = _shared_session(model.SerializeToString(), backend, os.environ.get("ORTOPS_ISA"))
     else:
         session = ortops.session(model, options, backend=backend)
     outputs = session.run(None, feed)
-    return [x.astype(dtype) for x, dtype in zip(outputs, dtypes, strict=True)] if dtypes else outputs
+    if dtypes is None:
+        return outputs
+    return [x.astype(dtype) for x, dtype in zip(outputs, dtypes, strict=True)]
 
 
 def assert_same(actual, expected, tolerance=0):
@@ -140,15 +198,20 @@ def assert_same(actual, expected, tolerance=0):
             raise AssertionError(f"got\n{got}\nexpected\n{wanted}")
 
 
-def threads(count):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = count
-    return options
+def assert_failed_check(message, op, check):
+    """ONNX Runtime's error names the node, whose name may have gained a prefix or a number."""
+    assert check is not None, f"the case names no portable check, but one failed: {message}"
+    assert re.search(rf"Name:'[^']*{op}: {re.escape(check)}(_\d+)*'", message), message
 
 
-def python(source, *arguments, **kwargs):
-    """Runs source in a new process, which must exit cleanly, and returns what it printed."""
-    prelude = f"import sys; sys.path.insert(0, {str(ROOT / 'tests')!r})\n"
+def python(source, *arguments, with_torch=False, **kwargs):
+    """Runs source in a new process, which must exit cleanly, and returns what it printed.
+
+    Unless asked for, torch is hidden: onnxruntime-extensions would spend seconds importing it.
+    """
+    prelude = f"import sys; sys.path.append({str(ROOT)!r})\n"
+    if not with_torch:
+        prelude += HIDE_TORCH
     command = [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, **kwargs)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]

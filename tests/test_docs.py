@@ -1,17 +1,21 @@
 """The manual's snippets run, its links lead somewhere, and its operator reference is fresh."""
 
+import importlib.util
 import re
 import runpy
 import shutil
 
 import pytest
-from support import DATA, ROOT, python
+
+from tests.support import DATA, ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def snippets(page):
-    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M):
+    for language, code in re.findall(
+        r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M
+    ):
         if language == "python":
             yield code
         else:
@@ -19,20 +23,38 @@ def snippets(page):
                 yield f"import ortops._cli; assert ortops._cli.main({command.split()}) == 0"
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(snippets(page))], ids=lambda page: page.name)
+def needs_torch(page):
+    return any(
+        re.search(r"^(import|from) .*(torch|transformers)", code, re.M) for code in snippets(page)
+    )
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.extras] if needs_torch(page) else [])
+        for page in PAGES
+        if any(snippets(page))
+    ],
+)
 def test_snippets_run(page, tmp_path):
     source = "\n".join(snippets(page))
-    if "import torchcrf" in source:
-        pytest.importorskip("torchcrf")
+    for package in ("torch", "torchcrf", "transformers"):
+        is_imported = re.search(rf"^(import|from) .*\b{package}\b", source, re.M)
+        if is_imported and importlib.util.find_spec(package) is None:
+            pytest.skip(f"needs {package}")
     shutil.copytree(DATA / "paddle_programs" / "bilstm_crf", tmp_path / "saved_model")
     shutil.copy(ROOT / "docs" / "examples" / "decoder.onnx", tmp_path)
     (tmp_path / "snippets.py").write_text(source + "\nprint('finished')", encoding="utf-8")
-    assert python("import runpy; runpy.run_path('snippets.py')", cwd=tmp_path).endswith("finished\n")
+    script = "import runpy; runpy.run_path('snippets.py')"
+    assert python(script, cwd=tmp_path, with_torch=needs_torch(page)).endswith("finished\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+    ):
         linked = page.parent / target if target else page
         assert linked.exists()
         if anchor:

@@ -1,0 +1,82 @@
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, json_lines
+
+if importlib.util.find_spec("jieba") is None:
+    pytest.skip("needs the lac extra", allow_module_level=True)
+
+SCRIPT = ROOT / "models" / "lac.py"
+SENTENCE = "李明去年在上海交通大学学习计算机科学"
+TAGGED = "李明/PER 去年/TIME 在/p 上海交通大学/ORG 学习/v 计算机/n 科学/n"
+
+
+def lac(folder, *arguments, stdin=b"", stderr=subprocess.PIPE):
+    command = [sys.executable, SCRIPT, *arguments]
+    return subprocess.run(command, cwd=folder, input=stdin, stdout=subprocess.PIPE, stderr=stderr)
+
+
+def test_all_tags_match_paddle(shared_data, backend, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "models")
+    module = importlib.import_module("lac")
+    tagger, sentences = (
+        module.Tagger(module.build_model(), backend),
+        json_lines(shared_data / "jieba_sentences.jsonl"),
+    )
+    assert len(sentences) == 500
+    for at in range(0, 500, 50):
+        batch = sentences[at : at + 50]
+        for sentence, tags in zip(
+            batch, tagger.tags([sentence["text"] for sentence in batch]), strict=True
+        ):
+            assert tags == sentence["tags"]
+            assert [label for _, label in tagger.words(sentence["text"], tags)] == sentence[
+                "labels"
+            ]
+    assert (tagger.tags([]), tagger.tags([""])) == ([], [[]])
+
+
+def test_sentence_argument(tmp_path):
+    assert lac(tmp_path, SENTENCE).stdout.decode() == TAGGED + "\n"
+    assert (tmp_path / "lac.onnx").is_file()
+
+
+def test_file_and_standard_input(tmp_path):
+    text = f"{SENTENCE}\r\n\r\n\r\n {SENTENCE}"
+    (tmp_path / "in.txt").write_bytes(text.encode("utf-16"))
+    for done in (
+        lac(tmp_path, "in.txt", "--batch-size", "1"),
+        lac(tmp_path, stdin=text.encode("utf-8-sig")),
+    ):
+        assert (done.stdout.decode(), b"sentences" in done.stderr) == (
+            f"{TAGGED}\n\n\n{TAGGED}\n",
+            False,
+        )
+
+
+def test_progress_bar_on_a_terminal(tmp_path):
+    termios, fcntl = pytest.importorskip("termios"), pytest.importorskip("fcntl")
+    screen, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, bytes([24, 0, 80, 0, 0, 0, 0, 0]))
+    lac(tmp_path, stdin=SENTENCE.encode(), stderr=terminal)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"1 sentences" in shown.read(4096)
+
+
+def test_bad_files(tmp_path):
+    (tmp_path / "gbk.txt").write_bytes(SENTENCE.encode("gbk"))
+    for name, message in (
+        ("gbk.txt", "gbk.txt is not UTF-8 text"),
+        ("missing.txt", "No such file"),
+    ):
+        done = lac(tmp_path, "--file", name)
+        assert (done.returncode, message in done.stderr.decode(), b"Traceback" in done.stderr) == (
+            1,
+            True,
+            False,
+        )
