@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from ortops._api import embed_fallback_in_place
+from ortops._api.models import embed_fallback_in_place
 from ortops._graph.save import write
 
 

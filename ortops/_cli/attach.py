@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ortops import _api
+from ortops._api.attach import attach_in_place
 from ortops._cli._attach_flags import add_attach_flags, attach_options
 from ortops._cli._common import add_output_arguments, read_arrays, write_output
 from ortops._graph.load import load
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     model = load(arguments.model)
     transition = None if arguments.transition is None else _read_transition(arguments.transition)
-    _api.attach_in_place(model, transition, attach_options(arguments))
+    attach_in_place(model, transition, attach_options(arguments))
     write_output(model, arguments)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ortops import _api
+from ortops._api.models import lower_in_place
 from ortops._cli._common import add_output_arguments, write_output
 from ortops._graph.load import load
 
@@ -18,5 +18,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     model = load(arguments.model)
     if not arguments.fallback:
-        _api.lower_in_place(model)
+        lower_in_place(model)
     write_output(model, arguments)

@@ -36,6 +36,10 @@ def data_input(node: ir.Node) -> ir.Value | None:
     return next((value for port, value in pairs if port.type == "T"), None)
 
 
+def data_inputs(model: ir.Model) -> list[ir.Value]:
+    return [value for node in our_nodes(model.graph) if (value := data_input(node)) is not None]
+
+
 def _drop_fallbacks(model: ir.Model) -> None:
     for key, function in list(model.functions.items()):
         if function.domain == DOMAIN and function.name in OPS:

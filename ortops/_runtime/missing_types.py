@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
@@ -37,6 +38,13 @@ def fill_missing_types(model: ir.Model, needed: Iterable[ir.Value]) -> None:
         if name in ir.DataType.__members__:
             value.type = ir.TensorType(ir.DataType[name])
     infer_and_check(model)
+
+
+def fill_types_or_assume(model: ir.Model, needed: Iterable[ir.Value], assumption: str) -> None:
+    try:
+        fill_missing_types(model, needed)
+    except UnknownTypeError as error:
+        warnings.warn(f"{error}. Assuming that {assumption}", stacklevel=3)
 
 
 def _types_by_name(model: ir.Model, values: Sequence[ir.Value]) -> dict[str | None, str]:

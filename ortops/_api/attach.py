@@ -1,0 +1,33 @@
+"""Attaches a decoder to a model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+from numpy.typing import ArrayLike
+
+from ortops._graph.load import ModelLike, load
+from ortops._graph.save import to_proto
+from ortops._passes.attach.decoder import Attachment
+from ortops._passes.attach.options import AttachOptions, takes_attach_options
+from ortops._runtime.missing_types import fill_types_or_assume
+
+
+@takes_attach_options
+def attach_crf(model: ModelLike, transition: ArrayLike | None, **options: Any) -> onnx.ModelProto:
+    """Adds the outputs `path` [B,T] and `score` [B]. All new outputs have the batch first.
+
+    `transition` is [K+2,K], from `ortops.transitions`. None uses only the constraints of `labels`.
+    """
+    chosen = AttachOptions(**options)
+    loaded = load(model)
+    attach_in_place(loaded, transition, chosen)
+    return to_proto(loaded)
+
+
+def attach_in_place(model: ir.Model, transition: ArrayLike | None, options: AttachOptions) -> None:
+    attachment = Attachment(model, transition, options)
+    fill_types_or_assume(model, [attachment.emission], "it holds floats")
+    attachment.finish()

@@ -1,0 +1,57 @@
+"""Opens a model on a back end."""
+
+from __future__ import annotations
+
+import os
+
+import onnx
+import onnx_ir as ir
+import onnxruntime
+
+from ortops._api.models import lower_in_place
+from ortops._graph.load import ModelLike, load
+from ortops._graph.save import fits_one_file
+from ortops._passes.prepare import data_inputs, prepare
+from ortops._runtime.extensions.kernels import load_package
+from ortops._runtime.extensions.rewrite import point_at_kernels
+from ortops._runtime.hosting import Providers, open_session
+from ortops._runtime.missing_types import fill_types_or_assume
+
+BACKENDS = ("native", "extensions", "portable")
+
+
+def session(
+    model: ModelLike,
+    sess_options: onnxruntime.SessionOptions | None = None,
+    providers: Providers = None,
+    *,
+    backend: str = "native",
+) -> onnxruntime.InferenceSession:
+    """Opens a model on the "native", "extensions" or "portable" back end.
+
+    The libraries that the model needs are registered on `sess_options`, which can be used again for
+    other sessions.
+    """
+    if backend not in BACKENDS:
+        raise ValueError(f"backend is {backend!r}, but must be one of {', '.join(BACKENDS)}")
+    loaded = load(model, to_rewrite=backend != "native")
+    unchanged = None
+    if backend == "portable":
+        lower_in_place(loaded)
+    elif backend == "extensions":
+        load_package()
+        prepare(loaded)
+        fill_types_or_assume(loaded, data_inputs(loaded), "it is not a 16-bit float")
+        point_at_kernels(loaded)
+    else:
+        # ONNX Runtime cannot type our outputs inside a function, so it needs them inlined.
+        has_inlined = prepare(loaded)
+        if not has_inlined:
+            unchanged = _for_runtime_to_read(model, loaded)
+    return open_session(loaded, sess_options, providers, unchanged=unchanged)
+
+
+def _for_runtime_to_read(model: ModelLike, loaded: ir.Model) -> str | bytes | None:
+    if isinstance(model, onnx.ModelProto):
+        return model.SerializeToString() if fits_one_file(loaded) else None
+    return os.fspath(model)
