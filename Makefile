@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := pyproject.toml CMakeLists.txt $(wildcard csrc/*/*)
+SOURCES := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
+CPP := $(shell find csrc tests/native benchmarks docs -name "*.cc" -o -name "*.h" -o -name "*.c")
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test lint docs benchmark
@@ -15,6 +16,7 @@ test: $(VENV)/ready
 lint: $(VENV)/ready-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -7,28 +7,40 @@ environment() {
 }
 
 step_packages() {
-  rm -rf "$BUILD/dist"
-  "$BIN/python" -m build --outdir "$BUILD/dist" . >/dev/null  # An sdist, then a wheel from that.
+  # Inside the checkout, so that the compiler cache knows the unpacked sources.
+  local -x TMPDIR=$BUILD/tmp
+  rm -rf "$BUILD/dist" "$TMPDIR"
+  mkdir -p "$TMPDIR"
+  "$BIN/python" -m build --outdir "$BUILD/dist" . >/dev/null # An sdist, then a wheel from that.
   PATH=$BIN:$PATH auditwheel repair --wheel-dir "$BUILD/dist/repaired" "$BUILD"/dist/*.whl
   environment 3.12
   for source in "$BUILD"/dist/repaired/*.whl "$BUILD"/dist/*.tar.gz "git+file://$ROOT"; do
-    "$BUILD/env3.12/bin/pip" install -q "$source"
+    install "$BUILD/env3.12/bin" "$source"
     (cd / && "$BUILD/env3.12/bin/ortops" verify "$ROOT/tests/data/v1/CrfDecoding.onnx" --allow-fixed-axes \
       --inputs "$ROOT/tests/data/v1/CrfDecoding.inputs.npz" --expected "$ROOT/tests/data/v1/CrfDecoding.outputs.npz")
     "$BUILD/env3.12/bin/pip" uninstall -q -y ortops
   done
 }
 
-# The wheel's tests. Those that need torch, Ray or Node skip here, and run in the last step.
-test_wheel() {
+install_wheel() {
   environment "$1"
-  "$BUILD/env$1/bin/pip" install -q "$(echo "$BUILD"/dist/repaired/*.whl)[test]" "${@:2}"
-  [ "$1" != 3.13 ] || "$BUILD/env$1/bin/pip" uninstall -q -y onnxruntime-extensions
-  "$BUILD/env$1/bin/pip" list 2>/dev/null | grep -E '^(numpy|onnx)'
-  "$BUILD/env$1/bin/pytest" -q -n 2 -r fE | tail -n 30
+  install "$BUILD/env$1/bin" "$(echo "$BUILD"/dist/repaired/*.whl)[test]" "${@:2}"
 }
 
-step_oldest() { test_wheel 3.10 onnxruntime==1.18.0 onnx==1.19.0 onnx-ir==1.2.0 numpy==1.26.0 ml-dtypes==0.5.0 protobuf==4.25.1; }
+# The tests that need torch, Ray or Node ran in the step "tests".
+test_wheel() {
+  "$BUILD/env$1/bin/pip" list 2>/dev/null | grep -E '^(numpy|onnx)'
+  "$BUILD/env$1/bin/pytest" -q -r fE -p no:cacheprovider | tail -n 30
+}
+
+step_oldest() {
+  install_wheel 3.10 onnxruntime==1.18.0 onnx==1.19.0 onnx-ir==1.2.0 numpy==1.26.0 ml-dtypes==0.5.0 protobuf==4.25.1
+  test_wheel 3.10
+}
 
 # Also without onnxruntime-extensions.
-step_newest() { test_wheel 3.13; }
+step_newest() {
+  install_wheel 3.13
+  "$BUILD/env3.13/bin/pip" uninstall -q -y onnxruntime-extensions
+  test_wheel 3.13
+}
