@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-# Field name to number and type. A star repeats. Text is read as bytes, since proto2 does not promise UTF-8.
+Message = Any  # Their classes are made at run time, so a type checker cannot see the fields.
+
+# Field name to number and type. A star repeats. Text is read as bytes, since proto2 does not
+# promise UTF-8.
 _MESSAGES = {
     "Program": {"blocks": (1, "*Block")},
     "Block": {"vars": (3, "*Variable"), "ops": (4, "*Op")},
@@ -15,7 +18,12 @@ _MESSAGES = {
     "VariableType": {"kind": (1, "int32"), "dense": (3, "DenseTensor")},
     "DenseTensor": {"tensor": (1, "Tensor"), "lod_level": (2, "int32")},
     "Tensor": {"data_type": (1, "int32"), "dims": (2, "*int64")},
-    "Op": {"inputs": (1, "*Slot"), "outputs": (2, "*Slot"), "type": (3, "bytes"), "attrs": (4, "*Attribute")},
+    "Op": {
+        "inputs": (1, "*Slot"),
+        "outputs": (2, "*Slot"),
+        "type": (3, "bytes"),
+        "attrs": (4, "*Attribute"),
+    },
     "Slot": {"parameter": (1, "bytes"), "arguments": (2, "*bytes")},
     "Attribute": {
         "name": (1, "bytes"),
@@ -34,33 +42,69 @@ _MESSAGES = {
     "Scalar": {"type": (1, "int32"), "b": (2, "bool"), "i": (3, "int64"), "r": (4, "double")},
 }
 
-ATTRIBUTE_FIELDS = {0: "i", 1: "f", 2: "s", 3: "ints", 4: "floats", 6: "b", 9: "l", 11: "longs", 15: "float64"}
-TENSOR_ATTRIBUTES, SCALAR_ATTRIBUTE = (13, 14), 16
+# For each type of attribute, and of scalar, the field that holds its value.
+ATTRIBUTE_FIELDS = {
+    0: "i",
+    1: "f",
+    2: "s",
+    3: "ints",
+    4: "floats",
+    6: "b",
+    9: "l",
+    11: "longs",
+    15: "float64",
+}
 SCALAR_FIELDS = {1: "b", 2: "i", 3: "r"}
-DENSE_TENSOR = 7
+# Types of attribute that have no field above.
+TENSOR_ATTRIBUTES = (13, 14)
+SCALAR_ATTRIBUTE = 16
+
+DENSE_TENSOR = 7  # A kind of variable.
 MAX_RANK = 9  # Paddle's own limit.
-DTYPES = {
-    code: np.dtype(name)
-    for code, name in {0: "?", 1: "<i2", 2: "<i4", 3: "<i8", 4: "<f2", 5: "<f4", 6: "<f8", 20: "u1", 21: "i1"}.items()
+
+# Element types.
+INT32 = 2
+INT64 = 3
+FLOAT32 = 5
+DTYPES: dict[int, np.dtype] = {
+    0: np.dtype("?"),
+    1: np.dtype("<i2"),
+    INT32: np.dtype("<i4"),
+    INT64: np.dtype("<i8"),
+    4: np.dtype("<f2"),
+    FLOAT32: np.dtype("<f4"),
+    6: np.dtype("<f8"),
+    20: np.dtype("u1"),
+    21: np.dtype("i1"),
 }
 
 
-def _classes() -> dict[str, Any]:
-    field_proto = descriptor_pb2.FieldDescriptorProto
+def _field(name: str, number: int, spelt_type: str) -> descriptor_pb2.FieldDescriptorProto:
+    field = descriptor_pb2.FieldDescriptorProto(name=name, number=number)
+    field.label = field.LABEL_REPEATED if spelt_type.startswith("*") else field.LABEL_OPTIONAL
+    kind = spelt_type.removeprefix("*")
+    if kind in _MESSAGES:
+        field.type = field.TYPE_MESSAGE
+        field.type_name = f".paddle.{kind}"
+    else:
+        field.type = getattr(field, f"TYPE_{kind.upper()}")
+    return field
+
+
+def _classes() -> dict[str, type[Message]]:
     file = descriptor_pb2.FileDescriptorProto(name="paddle.proto", package="paddle")
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(name=name)
-        for field_name, (number, spelt) in fields.items():
-            label = field_proto.LABEL_REPEATED if spelt.startswith("*") else field_proto.LABEL_OPTIONAL
-            field, kind = message.field.add(name=field_name, number=number, label=label), spelt.lstrip("*")
-            if kind in _MESSAGES:
-                field.type, field.type_name = field_proto.TYPE_MESSAGE, f".paddle.{kind}"
-            else:
-                field.type = getattr(field_proto, f"TYPE_{kind.upper()}")
+        for field_name, (number, spelt_type) in fields.items():
+            message.field.append(_field(field_name, number, spelt_type))
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"paddle.{name}")) for name in _MESSAGES}
+    return {
+        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"paddle.{name}"))
+        for name in _MESSAGES
+    }
 
 
 _CLASSES = _classes()
-ProgramMessage, TensorMessage = _CLASSES["Program"], _CLASSES["Tensor"]
+ProgramMessage = _CLASSES["Program"]
+TensorMessage = _CLASSES["Tensor"]

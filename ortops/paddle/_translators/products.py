@@ -1,0 +1,79 @@
+"""Paddle's matrix products."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.idioms import join
+from ortops.paddle._step import Step
+from ortops.paddle._translation import translates
+from ortops.paddle._variable import Affine, UnsupportedError, Variable
+
+
+@translates("mul", inputs="X Y")
+def _mul(step: Step) -> Variable:
+    """Each operand is read as a matrix, whose rows are its axes before the split."""
+    g = step.g
+    x = step["X"]
+    y = step["Y"]
+    x_split = step.attribute("x_num_col_dims", 1)
+    y_split = step.attribute("y_num_col_dims", 1)
+    is_plain_product = x_split == x.rank - 1 and y_split == 1 and y.rank == 2
+    if is_plain_product and y.constant is not None:
+        return _times_weight(step, x, y.constant)
+
+    x_matrix = g.op("Flatten", x.value, axis=x_split)
+    y_matrix = g.op("Flatten", y.value, axis=y_split)
+    product = g.op("MatMul", x_matrix, y_matrix)
+    shape = join(g, g.op("Shape", x.value, end=x_split), g.op("Shape", y.value, start=y_split))
+    result = g.op("Reshape", product, shape, allowzero=1)
+    result.shape = ir.Shape([*x.shape[:x_split], *y.shape[y_split:]])
+    return Variable(result, x.lod)
+
+
+@translates("matmul", inputs="X Y", head_number=[1])
+def _matmul_v1(step: Step) -> Variable:
+    transpose_x = step.attribute("transpose_X", False)
+    transpose_y = step.attribute("transpose_Y", False)
+    has_vector = min(step["X"].rank, step["Y"].rank) < 2
+    if has_vector and (transpose_x or transpose_y):
+        raise UnsupportedError("transposing with a vector")
+    return _matmul(step, transpose_x, transpose_y, alpha=step.attribute("alpha", 1.0))
+
+
+@translates("matmul_v2", inputs="X Y")
+def _matmul_v2(step: Step) -> Variable:
+    transpose_x = step.attribute("trans_x", False)
+    transpose_y = step.attribute("trans_y", False)
+    return _matmul(step, transpose_x, transpose_y, alpha=1)
+
+
+def _matmul(step: Step, transpose_x: bool, transpose_y: bool, alpha: float) -> Variable:
+    g = step.g
+    x = step["X"]
+    y = step["Y"]
+    weight = y.constant
+    if weight is not None and weight.ndim == 2 and x.rank > 1 and not transpose_x and alpha == 1:
+        return _times_weight(step, x, weight.T if transpose_y else weight)
+
+    left = _transposed(step, x) if transpose_x else x.value
+    right = _transposed(step, y) if transpose_y else y.value
+    product = g.op("MatMul", left, right)
+    if alpha != 1:
+        product = g.op("Mul", product, x.scalar(alpha))
+    return Variable(product, None if transpose_x else x.lod)
+
+
+def _transposed(step: Step, x: Variable) -> ir.Value:
+    if x.rank < 2:
+        return x.value
+    *batch_axes, rows, columns = range(x.rank)
+    return step.g.op("Transpose", x.value, perm=[*batch_axes, columns, rows])
+
+
+def _times_weight(step: Step, x: Variable, matrix: np.ndarray) -> Variable:
+    product = step.by_rows(lambda rows: step.g.op("MatMul", rows, matrix), x)
+    if x.rank == 2:
+        product.affine = Affine(x, matrix, None)
+    return product

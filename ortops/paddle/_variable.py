@@ -1,0 +1,76 @@
+"""A Paddle tensor, as the converter sees it."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+
+class UnsupportedError(Exception):
+    """Something that Paddle runs and the converter does not. All of them are reported together."""
+
+
+@dataclasses.dataclass(eq=False)
+class Lod:
+    """How packed rows divide into sequences. Variables that divide alike share one object."""
+
+    offsets: ir.Value
+    lengths: ir.Value | None = None  # Known once a tensor with this LoD has been padded.
+
+
+class Affine(NamedTuple):
+    """source @ matrix + bias"""
+
+    source: Variable
+    matrix: np.ndarray
+    bias: np.ndarray | None
+
+
+@dataclasses.dataclass(eq=False)
+class Variable:
+    """Every form of the tensor is written, and those that nothing uses are removed at the end."""
+
+    value: ir.Value
+    lod: Lod | None = None
+    # The same rows padded as [T,B,...], if a recurrent layer made them, or row-wise ops after one.
+    grid: ir.Value | None = None
+    # How an fc layer made it. A recurrent layer takes that in as its input weights.
+    affine: Affine | None = None
+
+    @property
+    def constant(self) -> np.ndarray | None:
+        if self.value.const_value is None:
+            return None
+        return self.value.const_value.numpy()
+
+    @property
+    def shape(self) -> list[int | None]:
+        if self.value.shape is None:
+            raise UnsupportedError("an input of unknown rank")
+        return [dim if isinstance(dim, int) else None for dim in self.value.shape]
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        assert self.value.dtype is not None
+        return self.value.dtype.numpy()
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    def scalar(self, number: float) -> np.generic:
+        """The number in this variable's type, since ONNX's ops take no mixed types."""
+        return self.dtype.type(number)
+
+    def axis(self, axis: int) -> int:
+        """Checked, and counted from the front."""
+        if not -self.rank <= axis < self.rank:
+            raise ValueError(f"axis is {axis}, but the input has rank {self.rank}")
+        return axis % self.rank
