@@ -6,19 +6,23 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import onnx
+from onnx.defs import OpSchema
 
 import ortops
 from ortops._ops import OPS
 
 PAGE = Path(__file__).with_name("operators.md")
-INTRODUCTION = """# Operators
+INTRODUCTION = f"""# Operators
 
 <!-- Generated from the schemas by `make docs`. -->
 
-Domain `ai.ortops`, version 1. B is the number of sequences, T of padded steps, N of packed rows and K of tags.
-`?` marks what is optional. Empty batches and empty sequences are valid everywhere. Type S is double if T is double,
-and float otherwise. [serving.md](serving.md) has the errors and the limits.
+Domain `{ortops.DOMAIN}`, version {ortops.OPSET_VERSION}.
+B is the number of sequences, T of padded steps, N of packed rows and K of tags.
+`?` marks what is optional. Empty batches and empty sequences are valid everywhere.
+Type S is double if T is double, and float otherwise.
+[serving.md](serving.md) has the errors and the limits.
 """
 
 
@@ -26,25 +30,59 @@ def _plain(type_string: str) -> str:
     return type_string.removeprefix("tensor(").removesuffix(")")
 
 
-def _section(schema: onnx.defs.OpSchema) -> Iterator[str]:
-    yield f"\n## {schema.name}\n\n{schema.doc}\n"
-    yield "| | Name | Type | Meaning |\n|---|---|---|---|"
-    for kind, ports in (("input", schema.inputs), ("output", schema.outputs)):
-        for port in ports:
-            optional = "?" * (port.option == onnx.defs.OpSchema.FormalParameterOption.Optional)
-            yield f"| {kind} | `{port.name}`{optional} | {_plain(port.type_str)} | {port.description} |"
-    for name, attribute in sorted(schema.attributes.items()):
-        default = f" Default: {attribute.default_value.i}." if attribute.default_value.name else ""
-        kind = attribute.type.name.lower()
-        yield f"| attribute | `{name}`{'?' * (not attribute.required)} | {kind} | {attribute.description}{default} |"
+def _literal(value: object) -> str:
+    """An attribute's value, as one would write it in Python."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, bytes):
+        return f'`"{value.decode()}"`'
+    if isinstance(value, float):
+        return str(np.float32(value))  # As a double, 0.1 would show as 0.10000000149011612.
+    return str(value)
+
+
+def _row(kind: str, name: str, is_optional: bool, type_name: str, meaning: str) -> str:
+    mark = "?" if is_optional else ""
+    return f"| {kind} | `{name}`{mark} | {type_name} | {meaning} |"
+
+
+def _port_row(kind: str, port: OpSchema.FormalParameter) -> str:
+    is_optional = port.option == OpSchema.FormalParameterOption.Optional
+    return _row(kind, port.name, is_optional, _plain(port.type_str), port.description)
+
+
+def _attribute_row(attribute: OpSchema.Attribute) -> str:
+    meaning = attribute.description
+    if attribute.default_value.name:
+        default = onnx.helper.get_attribute_value(attribute.default_value)
+        meaning += f" Default: {_literal(default)}."
+    type_name = attribute.type.name.lower()
+    return _row("attribute", attribute.name, not attribute.required, type_name, meaning)
+
+
+def _section(schema: OpSchema) -> Iterator[str]:
+    yield f"\n## {schema.name}\n"
+    yield f"Since version {schema.since_version}.\n"
+    yield f"{schema.doc}\n"
+    yield "| | Name | Type | Meaning |"
+    yield "|---|---|---|---|"
+    for port in schema.inputs:
+        yield _port_row("input", port)
+    for port in schema.outputs:
+        yield _port_row("output", port)
+    for name in sorted(schema.attributes):
+        yield _attribute_row(schema.attributes[name])
     for constraint in schema.type_constraints:
-        yield f"\n{constraint.type_param_str}: {', '.join(map(_plain, constraint.allowed_type_strs))}."
+        allowed = ", ".join(map(_plain, constraint.allowed_type_strs))
+        yield f"\n{constraint.type_param_str}: {allowed}."
 
 
 def page() -> str:
-    schemas = [onnx.defs.get_schema(name, ortops.OPSET_VERSION, ortops.DOMAIN) for name in OPS]
-    contents = ", ".join(f"[{schema.name}](#{schema.name.lower()})" for schema in schemas)
-    return "\n".join([INTRODUCTION, contents, *(line for schema in schemas for line in _section(schema))]) + "\n"
+    links = [f"[{name}](#{name.lower()})" for name in OPS]
+    lines = [INTRODUCTION, ", ".join(links)]
+    for op in OPS.values():
+        lines += _section(onnx.defs.get_schema(op.name, op.since_version, ortops.DOMAIN))
+    return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":
