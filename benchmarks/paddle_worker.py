@@ -1,10 +1,13 @@
-"""Runs in an environment with paddlepaddle 2.6.2. For each npz path on standard input, times the job that it holds."""
+"""Runs in an environment with paddlepaddle 2.6.2.
+
+For each npz path on standard input, times the job that it holds, and writes the answer over it.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import paddle
@@ -12,10 +15,18 @@ from paddle.base import core
 from paddle.base.proto import framework_pb2
 from timing import microseconds
 
+Job = Mapping[str, np.ndarray]
 
-def decoding(job: Any) -> tuple[Callable[[], object], Callable[[], np.ndarray]]:
+
+class Task(NamedTuple):
+    run: Callable[[], object]  # What is timed.
+    result: Callable[[], np.ndarray]
+
+
+def decoding(job: Job) -> Task:
     """The bare op, with no executor around it."""
-    scope, place = core.Scope(), core.CPUPlace()
+    scope = core.Scope()
+    place = core.CPUPlace()
     description = framework_pb2.OpDesc(type="crf_decoding")
     for slot, key in (("Emission", "emission"), ("Transition", "transition")):
         scope.var(key).get_tensor().set(job[key], place)
@@ -24,10 +35,10 @@ def decoding(job: Any) -> tuple[Callable[[], object], Callable[[], np.ndarray]]:
     path = scope.var("path").get_tensor()
     description.outputs.add(parameter="ViterbiPath", arguments=["path"])
     op = core.Operator.create(description.SerializeToString())
-    return lambda: op.run(scope, place), lambda: np.array(path)
+    return Task(run=lambda: op.run(scope, place), result=lambda: np.array(path))
 
 
-def tagging(job: Any) -> tuple[Callable[[], object], Callable[[], np.ndarray]]:
+def tagging(job: Job) -> Task:
     """A whole saved model, through Paddle's predictor."""
     config = paddle.inference.Config(str(job["model"]))
     config.disable_gpu()
@@ -36,9 +47,15 @@ def tagging(job: Any) -> tuple[Callable[[], object], Callable[[], np.ndarray]]:
     predictor = paddle.inference.create_predictor(config)
     words = predictor.get_input_handle(predictor.get_input_names()[0])
     tags = predictor.get_output_handle(predictor.get_output_names()[0])
-    ids, offsets, size = job["ids"], job["offsets"], int(job["batch"])
-    cuts = [offsets[at : at + size + 1] for at in range(0, len(offsets) - 1, size)]
-    batches = [(ids[cut[0] : cut[-1]], [(cut - cut[0]).tolist()]) for cut in cuts]
+
+    ids = job["ids"]
+    offsets = job["offsets"]
+    size = int(job["batch"])
+    batches = []
+    for first in range(0, len(offsets) - 1, size):
+        cut = offsets[first : first + size + 1]
+        lod = [(cut - cut[0]).tolist()]
+        batches.append((ids[cut[0] : cut[-1]], lod))
 
     def run() -> list[np.ndarray]:
         results = []
@@ -49,16 +66,17 @@ def tagging(job: Any) -> tuple[Callable[[], object], Callable[[], np.ndarray]]:
             results.append(tags.copy_to_cpu())
         return results
 
-    return run, lambda: np.concatenate(run())
+    return Task(run, result=lambda: np.concatenate(run()))
 
 
 def main() -> None:
     for line in sys.stdin:
-        with np.load(path := line.strip()) as job:
-            run, result = tagging(job) if "model" in job else decoding(job)
+        path = line.strip()
+        with np.load(path) as job:
+            task = tagging(job) if "model" in job else decoding(job)
             budget = float(job["budget"])
-        elapsed = microseconds(run, budget)
-        np.savez(path, result=result(), microseconds=elapsed)
+        elapsed = microseconds(task.run, budget)
+        np.savez(path, result=task.result(), microseconds=elapsed)
         print("done", flush=True)
 
 

@@ -1,12 +1,14 @@
-"""Checks that ortops and its peers agree, then times them side by side. Prints tables and draws a plot."""
+"""Checks that ortops and its peers agree, then times them. Prints tables and draws a plot."""
 
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import importlib.util
+import itertools
 import os
 import platform
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,53 +17,63 @@ import overheads
 import peers
 import plot
 import whole_model
-from peers import Problem, Result
+from ceiling import Ceiling
+from peers import Decoder, Result, compare
+from problems import Problem, shape_name
 
 from ortops import build
-from ortops._backends.native import instruction_sets
+from ortops._runtime.native import instruction_sets
 
-Decoders = Mapping[str, Callable[[Problem], Result]]
-HEADLINE = [(32, 128, 9), (32, 128, 17), (32, 128, 57), (32, 128, 64), (8, 256, 256)]
-TAGS, BATCHES = [2, 5, 9, 17, 33, 57, 128, 256, 512, 1024], [1, 8, 32, 256]
-SLOW_MICROSECONDS = 1e5  # A decoder that is slower than this is timed only once.
+HEADLINE = [(32, 128, 9), (32, 128, 17), (32, 128, 57), (32, 128, 64), (8, 256, 256)]  # B,T,K
+SWEEP_BATCHES = [1, 8, 32, 256]
+SWEEP_TAGS = [2, 5, 9, 17, 33, 57, 128, 256, 512, 1024]
 SWEEP_PAIRS = 2**26  # Large problems get fewer steps, so that the slowest peer takes seconds.
 
-
-def compare(problem: Problem, decoders: Decoders, rounds: int) -> dict[str, float]:
-    """Each decoder's best time. They take turns, so that a busy spell on the machine does not fall on one alone."""
-    times: dict[str, float] = {}
-    expected = None
-    for name, decode in [*decoders.items()] * rounds:
-        if (name == "two Scans" and not problem.mask.all()) or times.get(name, 0) > SLOW_MICROSECONDS:
-            continue
-        elapsed, tags = decode(problem)
-        expected = tags if expected is None else expected
-        # pytorch-crf adds in another order, so a near-tie may go the other way.
-        if (tags != expected).mean() > (0.002 if name == "pytorch-crf" else 0):
-            raise SystemExit(f"{name} disagrees with {next(iter(decoders))} at {problem.emission.shape}")
-        times[name] = min(elapsed, times.get(name, np.inf))
-    return times
+Row = Sequence[str]
 
 
-def table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    names = list(header)
-    print(f"\n### {title}\n\n| {' | '.join(names)} |\n{'|---' * len(names)}|", flush=True)
+@dataclasses.dataclass
+class Contest:
+    """ortops against the peers that are installed, and against the core's ceiling."""
+
+    others: dict[str, Decoder]
+    ceiling: Ceiling
+
+    def times(self, problem: Problem, rounds: int) -> dict[str, float]:
+        return compare(problem, {"ortops": peers.ours, **self.others}, rounds)
+
+    def header(self) -> Row:
+        return ["B,T,K", "ortops, µs", "Of the ceiling", *(f"{name}, µs" for name in self.others)]
+
+    def row(self, title: str, problem: Problem, times: Mapping[str, float]) -> Row:
+        ours = times["ortops"]
+        share_of_ceiling = problem.pairs / ours / self.ceiling.rate
+        cells = [title, f"{ours:,.0f}", f"{share_of_ceiling:.0%}"]
+        for name in self.others:
+            if name in times:
+                cells.append(f"{times[name]:,.0f} ({times[name] / ours:,.1f}x)")
+            else:
+                cells.append("-")
+        return cells
+
+
+def table(title: str, header: Row, rows: Iterable[Row]) -> None:
+    """In Markdown. Each row is printed as soon as it is measured."""
+    print(f"\n### {title}\n")
+    print(f"| {' | '.join(header)} |")
+    print(f"{'|---' * len(header)}|", flush=True)
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def cells(problem: Problem, times: Mapping[str, float], others: Iterable[str], ceiling: float) -> list[str]:
-    ours = times["ortops"]
-    ratios = [f"{times[name]:,.0f} ({times[name] / ours:,.1f}x)" if name in times else "-" for name in others]
-    return [f"{ours:,.0f}", f"{problem.pairs / ours / ceiling:.0%}", *ratios]
-
-
-def find_peers(paddle: peers.Paddle | None) -> dict[str, Callable[[Problem], Result]]:
-    found: dict[str, Callable[[Problem], Result]] = {}
+def find_peers(paddle: peers.Paddle | None) -> dict[str, Decoder]:
+    found: dict[str, Decoder] = {}
     if paddle:
         found["Paddle"] = paddle
     else:
-        print("Missing peer: Paddle. Pass --paddle-python with a Python that has paddlepaddle 2.6.2.")
+        print(
+            "Missing peer: Paddle. Pass --paddle-python with a Python that has paddlepaddle 2.6.2."
+        )
     found["two Scans"] = peers.two_scans
     if importlib.util.find_spec("torchcrf"):
         found["pytorch-crf"] = peers.pytorch_crf
@@ -70,91 +82,141 @@ def find_peers(paddle: peers.Paddle | None) -> dict[str, Callable[[Problem], Res
     return found
 
 
-def headline_problems(data: Path | None) -> dict[str, Problem]:
-    problems = {",".join(map(str, shape)): Problem.random(*shape) for shape in HEADLINE}
-    if data:
-        problems["LAC, ragged, K=49"] = Problem.recorded(data / "lac_crf.npz")
-        problems["usaddress, ragged, K=29"] = Problem.recorded(data / "crfsuite.npz")
-        if importlib.util.find_spec("jieba"):
-            problems["jieba's HMM, ragged, K=256"] = Problem.part_of_speech(data / "jieba_sentences.jsonl")
-    else:
+def real_problems(data: Path | None) -> dict[str, Problem]:
+    if data is None:
         print("Missing data: the real models' scores. Set ORTOPS_DATA.")
+        return {}
+    problems = {
+        "LAC, ragged, K=49": Problem.recorded(data / "lac_crf.npz"),
+        "usaddress, ragged, K=29": Problem.recorded(data / "crfsuite.npz"),
+    }
+    if importlib.util.find_spec("jieba"):
+        sentences = data / "jieba_sentences.jsonl"
+        problems["jieba's HMM, ragged, K=256"] = Problem.part_of_speech(sentences)
     return problems
 
 
-def other_ops(rounds: int) -> Iterable[list[str]]:
-    problem = Problem.random(32, 128, 57)
+def report_headline(contest: Contest, problems: Mapping[str, Problem], rounds: int) -> None:
+    times = {}
+    for title, problem in problems.items():
+        contest.ceiling.measure()
+        times[title] = contest.times(problem, rounds)
+    print(f"Ceiling: {contest.ceiling.measure() / 1e3:.1f} G pairs/s")
+    rows = [contest.row(title, problem, times[title]) for title, problem in problems.items()]
+    table("Viterbi on one thread", contest.header(), rows)
+
+
+def report_instruction_sets(problems: Mapping[str, Problem], rounds: int) -> None:
+    decoders = {name: peers.on_instruction_set(name) for name in instruction_sets()}
+
+    def rows() -> Iterator[Row]:
+        for title, problem in problems.items():
+            times = compare(problem, decoders, rounds)
+            yield [title, *(f"{time:,.0f}" for time in times.values())]
+
+    table("Instruction sets, µs", ["B,T,K", *decoders], rows())
+
+
+def report_other_ops(rounds: int) -> None:
+    shape = (32, 128, 57)
+    problem = Problem.random(*shape)
     variants: dict[str, Callable[[], Result]] = {
         "CrfDecoding": lambda: peers.ours(problem),
-        "transition fed at run time": lambda: peers.ours(problem, fed=True),
-        "double": lambda: peers.ours(Problem.random(32, 128, 57, dtype=np.float64)),
-        "float16": lambda: peers.ours(Problem.random(32, 128, 57, dtype=np.float16)),
+        "transition fed at run time": lambda: peers.ours(problem, feed_transition=True),
+        "double": lambda: peers.ours(Problem.random(*shape, dtype=np.float64)),
+        "float16": lambda: peers.ours(Problem.random(*shape, dtype=np.float16)),
         "extensions back end": lambda: peers.ours(problem, "extensions"),
         "CrfNBest, n=5": lambda: peers.ours(problem, op=build.crf_n_best, n=5),
         "CrfMarginals": lambda: peers.ours(problem, op=build.crf_marginals),
     }
     if importlib.util.find_spec("hmmlearn"):
         variants["hmmlearn's marginals"] = lambda: peers.hmmlearn_marginals(problem)
-        np.testing.assert_allclose(variants["CrfMarginals"]()[1], variants["hmmlearn's marginals"]()[1], atol=1e-5)
+        ours = variants["CrfMarginals"]().output
+        theirs = variants["hmmlearn's marginals"]().output
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
     else:
         print("Missing peer: hmmlearn.")
-    times = np.min([[variant()[0] for variant in variants.values()] for _ in range(rounds)], axis=0)
-    return [[name, f"{time:,.0f}", f"{time / times[0]:.2f}x"] for name, time in zip(variants, times, strict=True)]
+
+    times = dict.fromkeys(variants, np.inf)
+    for _ in range(rounds):
+        for name, run in variants.items():
+            times[name] = min(times[name], run().microseconds)
+    base = times["CrfDecoding"]
+    rows = [[name, f"{time:,.0f}", f"{time / base:.2f}x"] for name, time in times.items()]
+    header = ["What", "µs", "Against CrfDecoding"]
+    table(f"Other types and ops at {shape_name(*shape)}", header, rows)
+
+
+def report_whole_model(data: Path, paddle: peers.Paddle | None, rounds: int) -> None:
+    def row(rates: whole_model.Rates) -> Row:
+        cells = [str(rates.batch), f"{rates.ours:,.0f}"]
+        if rates.paddle is None:
+            return [*cells, "-", "-"]
+        return [*cells, f"{rates.paddle:,.0f}", f"{rates.ours / rates.paddle:.2f}x"]
+
+    header = ["Batch", "ortops", "Paddle's predictor", "Ratio"]
+    rows = map(row, whole_model.sentences_per_second(data, paddle, rounds))
+    table("The whole LAC model, sentences a second", header, rows)
+
+
+def report_sweep(
+    contest: Contest, batches: Sequence[int], tag_counts: Sequence[int], rounds: int
+) -> list[plot.Point]:
+    points = []
+
+    def rows() -> Iterator[Row]:
+        for batch, ragged, tags in itertools.product(batches, (False, True), tag_counts):
+            if ragged and batch == 1:
+                continue
+            steps = int(np.clip(SWEEP_PAIRS // (batch * tags**2), 3, 128))
+            problem = Problem.random(batch, steps, tags, ragged)
+            times = contest.times(problem, rounds)
+            for decoder, time in times.items():
+                points.append(plot.Point(batch, ragged, decoder, tags, problem.pairs / time))
+            title = shape_name(batch, steps, tags)
+            if ragged:
+                title += ", ragged"
+            yield contest.row(title, problem, times)
+
+    table("Sweep", contest.header(), rows())
+    return points
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--paddle-python", help="a Python that has paddlepaddle 2.6.2")
+    parser.add_argument(
+        "--data", type=Path, default=os.environ.get("ORTOPS_DATA"), help="the real models' folder"
+    )
+    parser.add_argument("--plot", type=Path, default=Path(__file__).parents[1] / "docs/viterbi.png")
+    parser.add_argument("--smoke", action="store_true", help="a few shapes, once each")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--paddle-python", help="a Python that has paddlepaddle 2.6.2")
-    parser.add_argument("--data", type=Path, default=os.environ.get("ORTOPS_DATA"), help="the real models' folder")
-    parser.add_argument("--plot", type=Path, default=peers.HERE.parent / "docs" / "viterbi.png")
-    parser.add_argument("--smoke", action="store_true", help="a few shapes, once each")
-    arguments = parser.parse_args()
-    rounds, sets = 1 if arguments.smoke else 10, instruction_sets()
-    chosen = os.environ.get("ORTOPS_ISA") or sets[0]
-    has_paddle = arguments.paddle_python and Path(arguments.paddle_python).exists()
-    paddle = peers.Paddle(arguments.paddle_python) if has_paddle else None
-    ceiling, others = peers.Ceiling(chosen), find_peers(paddle)
-    print(f"{platform.machine()}, {chosen}, onnxruntime {onnxruntime.__version__}")
-    decoders = {"ortops": peers.ours, **others}
-    columns = ["ortops, µs", "Of the ceiling", *(f"{name}, µs" for name in others)]
+    arguments = parse_arguments()
+    rounds = 1 if arguments.smoke else 10
+    data = None if arguments.smoke else arguments.data
+    instruction_set = os.environ.get("ORTOPS_ISA") or instruction_sets()[0]
+    paddle = None
+    if arguments.paddle_python and Path(arguments.paddle_python).exists():
+        paddle = peers.Paddle(arguments.paddle_python)
+    contest = Contest(find_peers(paddle), Ceiling(instruction_set))
+    print(f"{platform.machine()}, {instruction_set}, onnxruntime {onnxruntime.__version__}")
 
-    problems = headline_problems(None if arguments.smoke else arguments.data)
-    results = {}
-    for name, problem in problems.items():
-        ceiling.measure()
-        results[name] = compare(problem, decoders, rounds)
-    print(f"Ceiling: {ceiling.measure() / 1e3:.1f} G pairs/s")
-    rows: Iterable[list[str]] = (
-        [name, *cells(problems[name], times, others, ceiling.rate)] for name, times in results.items()
-    )
-    table("Viterbi on one thread", ["B,T,K", *columns], rows)
+    random_problems = {shape_name(*shape): Problem.random(*shape) for shape in HEADLINE}
+    report_headline(contest, random_problems | real_problems(data), rounds)
+    report_instruction_sets(random_problems, rounds)
+    report_other_ops(rounds)
+    table("Overheads and threads", ["What", "Result"], overheads.measure(rounds))
+    if data is not None:
+        report_whole_model(data, paddle, rounds)
 
-    forced = {name: peers.on_instruction_set(name) for name in sets}
-    rows = (
-        [name, *(f"{t:,.0f}" for t in compare(problems[name], forced, rounds).values())] for name in list(problems)[:5]
-    )
-    table("Instruction sets, µs", ["B,T,K", *sets], rows)
-    table("Other types and ops at 32,128,57", ["What", "µs", "Against CrfDecoding"], other_ops(rounds))
-    table("Overheads and threads", ["What", "Result"], overheads.measure(rounds, compare))
-    if arguments.data and not arguments.smoke:
-        rates = whole_model.sentences_per_second(arguments.data, paddle, rounds)
-        rows = ([str(n), f"{a:,.0f}", f"{b:,.0f}" if b else "-", f"{a / b:.2f}x" if b else "-"] for n, a, b in rates)
-        table("The whole LAC model, sentences a second", ["Batch", "ortops", "Paddle's predictor", "Ratio"], rows)
-
-    points: list[plot.Point] = []
-
-    def sweep() -> Iterable[list[str]]:
-        for batch in BATCHES[:2] if arguments.smoke else BATCHES:
-            for ragged in (False, True) if batch > 1 else (False,):
-                for tags in TAGS[:2] if arguments.smoke else TAGS:
-                    steps = int(np.clip(SWEEP_PAIRS // (batch * tags**2), 3, 128))
-                    problem = Problem.random(batch, steps, tags, ragged)
-                    times = compare(problem, decoders, min(rounds, 2))
-                    points.extend((batch, ragged, name, tags, problem.pairs / time) for name, time in times.items())
-                    yield [f"{batch},{steps},{tags}{', ragged' * ragged}", *cells(problem, times, others, ceiling.rate)]
-
-    table("Sweep", ["B,T,K", *columns], sweep())
-    plot.draw(points, ceiling.rate, chosen, arguments.plot)
+    if arguments.smoke:
+        points = report_sweep(contest, SWEEP_BATCHES[:2], SWEEP_TAGS[:2], rounds=1)
+    else:
+        points = report_sweep(contest, SWEEP_BATCHES, SWEEP_TAGS, rounds=2)
+    plot.draw(points, contest.ceiling.rate, instruction_set, arguments.plot)
     print(f"\nDrew {arguments.plot}")
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from peers import Paddle, options
@@ -13,27 +15,48 @@ from timing import microseconds
 import ortops
 import ortops.paddle
 
+Feed = dict[str, np.ndarray]
 
-def sentences_per_second(data: Path, paddle: Paddle | None, rounds: int) -> Iterator[tuple[int, float, float | None]]:
-    """For each batch size, our rate and Paddle's. Sentences come in the file's order, not sorted by length."""
+
+class Rates(NamedTuple):
+    batch: int
+    ours: float
+    paddle: float | None
+
+
+def sentences_per_second(data: Path, paddle: Paddle | None, rounds: int) -> Iterator[Rates]:
+    """Sentences come in the file's order, not sorted by length."""
     folder = data / "paddle_programs" / "lac"
-    sentences = [json.loads(line) for line in (data / "lac_sentences.jsonl").read_text(encoding="utf-8").splitlines()]
-    ids, tags = (np.concatenate([sentence[key] for sentence in sentences])[:, None] for key in ("ids", "tags"))
+    lines = (data / "lac_sentences.jsonl").read_text(encoding="utf-8").splitlines()
+    sentences = [json.loads(line) for line in lines]
+    ids = np.concatenate([sentence["ids"] for sentence in sentences])[:, None]
+    tags = np.concatenate([sentence["tags"] for sentence in sentences])[:, None]
     offsets = np.cumsum([0, *(len(sentence["ids"]) for sentence in sentences)])
     session = ortops.session(ortops.paddle.convert(folder), options())
-    for size in (1, 32):
-        cuts = [offsets[at : at + size + 1] for at in range(0, len(sentences), size)]
-        feeds = [{"words": ids[cut[0] : cut[-1]], "words.offsets": cut - cut[0]} for cut in cuts]
 
-        def run(feeds: list[dict[str, np.ndarray]] = feeds) -> list[np.ndarray]:
-            return [session.run(None, feed)[0] for feed in feeds]
+    def tag(feeds: list[Feed]) -> list[np.ndarray]:
+        return [session.run(None, feed)[0] for feed in feeds]
 
+    def best_rate(times: list[float]) -> float:
+        return len(sentences) * 1e6 / min(times)
+
+    for batch in (1, 32):
+        run = functools.partial(tag, _feeds(ids, offsets, batch))
         np.testing.assert_array_equal(np.concatenate(run()), tags)
-        ours, theirs = [], []
+        our_times = []
+        paddle_times = []
         for _ in range(rounds):
-            ours.append(microseconds(run))
+            our_times.append(microseconds(run))
             if paddle:
-                elapsed, result = paddle.time(model=str(folder), ids=ids, offsets=offsets, batch=size)
-                np.testing.assert_array_equal(result, tags.ravel())
-                theirs.append(elapsed)
-        yield size, len(sentences) * 1e6 / min(ours), len(sentences) * 1e6 / min(theirs) if theirs else None
+                result = paddle.time(model=str(folder), ids=ids, offsets=offsets, batch=batch)
+                np.testing.assert_array_equal(result.output, tags.ravel())
+                paddle_times.append(result.microseconds)
+        yield Rates(batch, best_rate(our_times), best_rate(paddle_times) if paddle else None)
+
+
+def _feeds(ids: np.ndarray, offsets: np.ndarray, batch: int) -> list[Feed]:
+    feeds = []
+    for first in range(0, len(offsets) - 1, batch):
+        cut = offsets[first : first + batch + 1]
+        feeds.append({"words": ids[cut[0] : cut[-1]], "words.offsets": cut - cut[0]})
+    return feeds

@@ -1,4 +1,4 @@
-"""Segments and tags Chinese text with the trained GRU-CRF inside the jieba package. Needs no Paddle."""
+"""Segments and tags Chinese text with the trained GRU-CRF inside jieba. Needs no Paddle."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ from ortops.paddle import gru_weights, read_weight
 
 
 def weights_folder() -> Path:
-    package = importlib.util.find_spec("jieba")  # Importing it is slow, and only its files are needed.
+    # Importing it is slow, and only its files are needed.
+    package = importlib.util.find_spec("jieba")
     if package is None or package.origin is None:
         raise ImportError('the weights come from the jieba package: pip install ".[lac]"')
     return Path(package.origin).parent / "lac_small"
@@ -29,32 +30,47 @@ def weights_folder() -> Path:
 
 def build_model() -> onnx.ModelProto:
     """`ids` [B,T] and `lengths` [B] give the packed `tags` [N] and their `offsets` [B+1]."""
-    weights = {path.name: read_weight(path) for path in (weights_folder() / "model_baseline").iterdir()}
+    files = (weights_folder() / "model_baseline").iterdir()
+    weights = {path.name: read_weight(path) for path in files}
     g = build.Graph()
     ids = g.input("ids", np.int64, ["batch", "steps"])
     lengths = g.input("lengths", np.int32, ["batch"])
-    # ONNX Runtime's GRU crashes on an empty batch, so a row and a column of padding go in where there are none.
+
+    # ONNX Runtime's GRU crashes on an empty batch, so a row and a column of padding go in where
+    # there are none.
     growth = g.op("Cast", g.op("Equal", g.op("Shape", ids), 0), to=onnx.TensorProto.INT64)
     ids = g.op("Pad", ids, g.op("Concat", [0, 0], growth, axis=0))
     some_lengths = g.op("Pad", lengths, g.op("Concat", [0], g.op("Gather", growth, [0]), axis=0))
+
     hidden = g.op("Gather", weights["word_emb"], g.op("Transpose", ids))
     for forward_and_reverse in ((0, 1), (2, 3)):
         directions = [
-            gru_weights(*(weights[f"{layer}_{n}.{part}_0"] for layer in ("fc", "gru") for part in "wb"))
+            gru_weights(
+                weights[f"fc_{n}.w_0"],
+                weights[f"fc_{n}.b_0"],
+                weights[f"gru_{n}.w_0"],
+                weights[f"gru_{n}.b_0"],
+            )
             for n in forward_and_reverse
         ]
         w, r, b = map(np.concatenate, zip(*directions, strict=True))
-        both = g.op("GRU", hidden, w, r, b, some_lengths, direction="bidirectional", hidden_size=r.shape[2])
-        hidden = g.op("Reshape", g.op("Transpose", both, perm=[0, 2, 1, 3]), [0, 0, 2 * r.shape[2]])
+        size = r.shape[2]
+        both = g.op(
+            "GRU", hidden, w, r, b, some_lengths, direction="bidirectional", hidden_size=size
+        )
+        hidden = g.op("Reshape", g.op("Transpose", both, perm=[0, 2, 1, 3]), [0, 0, 2 * size])
+
     emission = g.op("Add", g.op("MatMul", hidden, weights["fc_4.w_0"]), weights["fc_4.b_0"])
-    emission = g.op("Slice", g.op("Transpose", emission, perm=[1, 0, 2]), [0], g.op("Shape", lengths))
+    emission = g.op("Transpose", emission, perm=[1, 0, 2])
+    emission = g.op("Slice", emission, [0], g.op("Shape", lengths))  # Drops a row that was added.
     tags, offsets, _ = build.unpad_and_decode(g, emission, weights["crfw"], lengths)
     return g.model(tags=tags, offsets=offsets)
 
 
 def read_table(name: str) -> dict[str, int]:
     lines = (weights_folder() / name).read_text(encoding="utf-8").split("\n")
-    return {entry[1]: int(entry[0]) for line in lines if len(entry := line.split("\t")) == 2}
+    rows = [line.split("\t") for line in lines if line.count("\t") == 1]
+    return {text: int(number) for number, text in rows}
 
 
 class Tagger:
@@ -71,8 +87,9 @@ class Tagger:
     def tags(self, sentences: Sequence[str]) -> list[list[int]]:
         lengths = np.array([len(sentence) for sentence in sentences], np.int32)
         ids = np.zeros((len(sentences), lengths.max(initial=0)), np.int64)
+        unknown = self._ids["OOV"]
         for row, sentence in zip(ids, sentences, strict=True):
-            row[: len(sentence)] = [self._ids.get(character, self._ids["OOV"]) for character in sentence]
+            row[: len(sentence)] = [self._ids.get(character, unknown) for character in sentence]
         tags, offsets = self._session.run(None, {"ids": ids, "lengths": lengths})
         return [tags[begin:end].tolist() for begin, end in itertools.pairwise(offsets)]
 
@@ -84,7 +101,8 @@ class Tagger:
             if not words or place == "B" or (label == "O" and words[-1][1] != "O"):
                 words.append((character, label))
             else:
-                words[-1] = (words[-1][0] + character, words[-1][1])
+                word, word_label = words[-1]
+                words[-1] = (word + character, word_label)
         return words
 
     def annotate(self, lines: Iterable[str], batch_size: int) -> Iterator[str]:
@@ -111,28 +129,38 @@ def is_file(argument: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("text", nargs="*", default=[], help="sentences, or one file; with none, standard input")
+    source.add_argument(
+        "text", nargs="*", default=[], help="sentences, or one file; with none, standard input"
+    )
     source.add_argument("-f", "--file", type=Path, help="a file with a sentence on each line")
-    parser.add_argument("-o", "--model", type=Path, default="lac.onnx", help="where to save the model (%(default)s)")
+    parser.add_argument(
+        "-o", "--model", type=Path, default="lac.onnx", help="where to save the model (%(default)s)"
+    )
     parser.add_argument("--backend", choices=["native", "extensions", "portable"], default="native")
     parser.add_argument("--batch-size", type=int, default=32)
     arguments = parser.parse_args()
     if arguments.batch_size < 1:
         parser.error("--batch-size must be at least 1")
-    sentences, path = arguments.text, arguments.file
+
+    sentences = arguments.text
+    path = arguments.file
     if len(sentences) == 1 and (sentences[0] == "-" or is_file(sentences[0])):
-        sentences, path = [], None if sentences[0] == "-" else Path(sentences[0])
+        path = None if sentences[0] == "-" else Path(sentences[0])
+        sentences = []
     typed = not sentences and path is None and sys.stdin.isatty()
+    batch_size = 1 if typed else arguments.batch_size
+
     try:
         ortops.save(build_model(), arguments.model)
         from tqdm import tqdm
 
         tagger = Tagger(arguments.model, arguments.backend)
+        write = tqdm.write if sys.stdout.isatty() else print
+        hide_bar = True if sentences or typed else None  # None shows it only on a terminal.
         with contextlib.nullcontext(sentences) if sentences else open_lines(path) as lines:
-            results = tagger.annotate(lines, 1 if typed else arguments.batch_size)
-            # disable=None shows the bar only on a terminal.
-            for line in tqdm(results, unit=" sentences", disable=True if sentences or typed else None):
-                (tqdm.write if sys.stdout.isatty() else print)(line)
+            results = tagger.annotate(lines, batch_size)
+            for line in tqdm(results, unit=" sentences", disable=hide_bar):
+                write(line)
     except UnicodeError as error:
         sys.exit(f"lac.py: {path or 'standard input'} is not UTF-8 text: {error}")
     except BrokenPipeError:

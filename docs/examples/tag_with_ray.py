@@ -1,4 +1,6 @@
-"""Tags a large text data set with Ray Data: python docs/examples/tag_with_ray.py INPUT OUTPUT_FOLDER
+"""Tags a large text data set with Ray Data.
+
+python docs/examples/tag_with_ray.py INPUT OUTPUT_FOLDER
 
 Needs the lac and ray extras. INPUT is a file, or a folder of files, with a sentence on each line.
 """
@@ -18,7 +20,10 @@ import lac
 
 
 class TagBatch:
-    """Ray makes one for each actor. A session cannot be pickled, so each opens its own from the model's bytes."""
+    """Ray makes one for each actor.
+
+    A session cannot be pickled, so each opens its own from the model's bytes.
+    """
 
     def __init__(self, model: ray.ObjectRef) -> None:
         options = onnxruntime.SessionOptions()
@@ -35,16 +40,25 @@ def main() -> None:
     parser.add_argument("input")
     parser.add_argument("output")
     parser.add_argument("--actors", type=int, default=2)
-    parser.add_argument("--address", default="local", help="a Ray cluster (default: start one on this machine)")
+    parser.add_argument(
+        "--address", default="local", help="a Ray cluster (default: start one on this machine)"
+    )
     arguments = parser.parse_args()
-    # A local cluster gets one more slot than actors, or reading and writing would wait forever.
-    local = {"num_cpus": arguments.actors + 1, "include_dashboard": False} if arguments.address == "local" else {}
-    ray.init(arguments.address, **local)  # type: ignore[arg-type]
-    ray.cloudpickle.register_pickle_by_value(lac)  # Workers have ortops installed, but not this checkout.
+
+    if arguments.address == "local":
+        # One more slot than actors, or reading and writing would wait forever.
+        ray.init("local", num_cpus=arguments.actors + 1, include_dashboard=False)
+    else:
+        ray.init(arguments.address)
+    # Workers have ortops installed, but not this checkout.
+    ray.cloudpickle.register_pickle_by_value(lac)
+
     model = ray.put(lac.build_model().SerializeToString())
     sentences = ray.data.read_text(arguments.input, drop_empty_lines=False)
     actors = ray.data.ActorPoolStrategy(size=arguments.actors)
-    tagged = sentences.map_batches(TagBatch, fn_constructor_args=[model], compute=actors, batch_size=256, num_cpus=1)
+    tagged = sentences.map_batches(
+        TagBatch, fn_constructor_args=[model], compute=actors, batch_size=256, num_cpus=1
+    )
     tagged.write_json(arguments.output, force_ascii=False)
 
 

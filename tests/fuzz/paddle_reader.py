@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the Paddle reader, with atheris. Any input must convert or get a clear error.
+"""Fuzzes the Paddle reader with atheris. Any input must convert or get a clear error.
 
 python tests/fuzz/paddle_reader.py -seed=1 -runs=20000
 """
@@ -12,73 +12,142 @@ import numpy as np
 
 with atheris.instrument_imports(include=["ortops.paddle"]):
     import ortops.paddle
-    from ortops.paddle._messages import ProgramMessage, TensorMessage
+    from ortops.paddle._messages import FLOAT32, ProgramMessage, TensorMessage
 
 DATA = Path(__file__).parent.parent / "data"
+SUFFIXES = ("pdmodel", "pdiparams")
 NUMBERS = [0, 1, 2, 3, 4, 5, -1, -2, 9, 2**20, 2**31 - 1, -(2**31)]
 
 
 def seeds():
-    """Each is a program and its weights in one file."""
+    """Each is a program and its weights in one file, by the files' suffixes."""
     for name in ("padded_crf", "bilstm_crf"):
-        yield [
-            (DATA / "paddle_programs" / name / f"inference.{kind}").read_bytes() for kind in ("pdmodel", "pdiparams")
-        ]
+        folder = DATA / "paddle_programs" / name
+        yield {suffix: (folder / f"inference.{suffix}").read_bytes() for suffix in SUFFIXES}
     with np.load(DATA / "paddle_ops.npz") as arrays:
-        for title in [key.removesuffix("/program") for key in arrays if key.endswith("/program")]:
-            weights = b""
-            for key in sorted(key for key in arrays if key.startswith(f"{title}/weight/")):
-                description = TensorMessage(data_type=5, dims=arrays[key].shape).SerializeToString()
-                weights += bytes(16) + len(description).to_bytes(4, "little") + description + arrays[key].tobytes()
-            yield [arrays[f"{title}/program"].tobytes(), weights]
+        titles = [key.removesuffix("/program") for key in arrays if key.endswith("/program")]
+        for title in titles:
+            keys = sorted(key for key in arrays if key.startswith(f"{title}/weight/"))
+            yield {
+                "pdmodel": arrays[f"{title}/program"].tobytes(),
+                "pdiparams": b"".join(weight_bytes(arrays[key]) for key in keys),
+            }
+
+
+def weight_bytes(array):
+    description = TensorMessage(data_type=FLOAT32, dims=array.shape).SerializeToString()
+    no_versions_or_lod = bytes(16)
+    size = len(description).to_bytes(4, "little")
+    return no_versions_or_lod + size + description + array.tobytes()
 
 
 SEEDS = list(seeds())
-OP_TYPES = sorted({op.type for program, _ in SEEDS for op in ProgramMessage.FromString(program).blocks[0].ops})
+OP_TYPES = sorted(
+    {op.type for files in SEEDS for op in ProgramMessage.FromString(files["pdmodel"]).blocks[0].ops}
+)
+
+
+def pick(items, choices):
+    return choices.PickValueInList(list(items))
+
+
+def change_op_type(block, choices):
+    pick(block.ops, choices).type = pick(OP_TYPES, choices)
+
+
+def rewire_slot(block, choices):
+    op = pick(block.ops, choices)
+    slots = [*op.inputs, *op.outputs]
+    if slots:
+        name = pick(block.vars, choices).name
+        pick(slots, choices).arguments[:] = [name] * choices.ConsumeIntInRange(0, 2)
+
+
+def change_attribute_value(block, choices):
+    """Sets every field, whichever its type reads. Returns the attribute, if the op has any."""
+    op = pick(block.ops, choices)
+    if not op.attrs:
+        return None
+    attribute = pick(op.attrs, choices)
+    number = pick(NUMBERS, choices)
+    numbers = [number, *attribute.ints, *attribute.longs]
+    length = choices.ConsumeIntInRange(0, 5)
+    attribute.i = attribute.l = attribute.f = number
+    attribute.ints[:] = attribute.longs[:] = numbers[:length]
+    attribute.b = not attribute.b
+    attribute.s = choices.ConsumeBytes(3)
+    return attribute
+
+
+def change_attribute_type(block, choices):
+    attribute = change_attribute_value(block, choices)
+    if attribute is not None:
+        attribute.type = choices.ConsumeIntInRange(0, 17)
+
+
+def change_shape(block, choices):
+    tensor = pick(block.vars, choices).type.dense.tensor
+    kept = choices.ConsumeIntInRange(0, 3)
+    dims = [*tensor.dims[:kept], pick(NUMBERS, choices)]
+    if choices.ConsumeBool():
+        del dims[0]
+    tensor.dims[:] = dims
+
+
+def change_element_type(block, choices):
+    pick(block.vars, choices).type.dense.tensor.data_type = choices.ConsumeIntInRange(0, 23)
+
+
+def change_lod_level(block, choices):
+    pick(block.vars, choices).type.dense.lod_level = pick(NUMBERS, choices)
+
+
+def toggle_weight(block, choices):
+    variable = pick(block.vars, choices)
+    variable.persistable = not variable.persistable
+
+
+EDITS = [
+    change_op_type,
+    rewire_slot,
+    change_attribute_value,
+    change_attribute_type,
+    change_shape,
+    change_element_type,
+    change_lod_level,
+    toggle_weight,
+]
 
 
 def edit_fields(data, choices):
     """Random bytes seldom parse, so most changes are made to the parsed program."""
     program = ProgramMessage.FromString(data)
-    block, number = program.blocks[0], choices.PickValueInList(NUMBERS)
-    op, variable = (choices.PickValueInList(list(items)) for items in (block.ops, block.vars))
-    slots, dense, how = [*op.inputs, *op.outputs], variable.type.dense, choices.ConsumeIntInRange(0, 7)
-    if how == 0:
-        op.type = choices.PickValueInList(OP_TYPES)
-    elif how == 1 and slots:
-        choices.PickValueInList(slots).arguments[:] = [variable.name] * choices.ConsumeIntInRange(0, 2)
-    elif how in (2, 3) and op.attrs:
-        attribute = choices.PickValueInList(list(op.attrs))
-        attribute.i = attribute.l = attribute.f = number
-        attribute.ints[:] = attribute.longs[:] = [number, *attribute.ints, *attribute.longs][
-            : choices.ConsumeIntInRange(0, 5)
-        ]
-        attribute.b, attribute.s = not attribute.b, choices.ConsumeBytes(3)
-        attribute.type = choices.ConsumeIntInRange(0, 17) if how == 3 else attribute.type
-    elif how == 4:
-        dense.tensor.dims[:] = [*dense.tensor.dims[: choices.ConsumeIntInRange(0, 3)], number][choices.ConsumeBool() :]
-    elif how == 5:
-        dense.tensor.data_type = choices.ConsumeIntInRange(0, 23)
-    elif how == 6:
-        dense.lod_level = number
-    else:
-        variable.persistable = not variable.persistable
+    edit = pick(EDITS, choices)
+    edit(program.blocks[0], choices)
     return program.SerializeToString()
+
+
+def edit_bytes(data, choices):
+    """Overwrites a few, or cuts the file short."""
+    at = choices.ConsumeIntInRange(0, len(data))
+    patch = choices.ConsumeBytes(choices.ConsumeIntInRange(0, 8))
+    if not patch:
+        return data[:at]
+    return data[:at] + patch + data[at + len(patch) :]
 
 
 def convert_one(data):
     choices = atheris.FuzzedDataProvider(data)
-    files = list(choices.PickValueInList(SEEDS))
+    files = dict(pick(SEEDS, choices))
     for _ in range(choices.ConsumeIntInRange(0, 3)):
-        files[0] = edit_fields(files[0], choices)
-    if choices.ConsumeIntInRange(0, 3) == 3:
-        which = choices.ConsumeIntInRange(0, 1)
-        at = choices.ConsumeIntInRange(0, len(files[which]))
-        patch = choices.ConsumeBytes(choices.ConsumeIntInRange(0, 8))
-        files[which] = files[which][:at] + (patch and patch + files[which][at + len(patch) :])
+        files["pdmodel"] = edit_fields(files["pdmodel"], choices)
+    if choices.ConsumeIntInRange(0, 3) == 3:  # One time in four.
+        suffix = pick(SUFFIXES, choices)
+        files[suffix] = edit_bytes(files[suffix], choices)
+
     with tempfile.TemporaryDirectory() as folder:
-        for kind, contents in zip(("pdmodel", "pdiparams"), files, strict=True):
-            Path(folder, f"model.{kind}").write_bytes(contents)
+        for suffix, contents in files.items():
+            Path(folder, f"model.{suffix}").write_bytes(contents)
         try:
             ortops.paddle.convert(folder)
         except ValueError as error:
