@@ -12,6 +12,7 @@ from collections.abc import Hashable
 import onnx_ir as ir
 
 from ortops._graph.idioms import differs, join
+from ortops._graph.walk import describe
 from ortops._graph.writer import Fragment, Names
 from ortops._ops import OPS, our_nodes
 from ortops._ops.attribute import node_attributes
@@ -43,6 +44,28 @@ def embed_fallback(model: ir.Model) -> None:
         model.ir_version = max(model.ir_version, needed)
 
 
+def check_fallback(model: ir.Model) -> None:
+    """Refuses bodies that no longer suit their nodes. A host with the library would not notice."""
+    has_body = {name for domain, name, _ in model.functions if domain == DOMAIN and name in OPS}
+    for node in our_nodes(model.graph):
+        if node.op_type in has_body and (damage := _damage(model, node)):
+            raise ValueError(
+                f"{describe(node)}: {damage}, so it would fail without the library. A tool such as "
+                "onnxslim has rewritten the file; run ortops.embed_fallback on it again"
+            )
+
+
+def _damage(model: ir.Model, node: ir.Node) -> str | None:
+    function = model.functions.get(node.op_identifier())
+    if function is None:
+        return "its fallback body is missing"
+    if VARIANT in node.attributes and not node.overload:
+        return "it has lost the overload that names its fallback body"
+    if len(function.inputs) < len(node.inputs):
+        return f"it has {len(node.inputs)} inputs, but its fallback body {len(function.inputs)}"
+    return None
+
+
 def _what_a_body_suits(node: ir.Node) -> Hashable:
     """One type, one set of inputs and one set of attributes."""
     left_out = tuple(value is None for value in node.inputs)
@@ -68,14 +91,25 @@ def _function(caller: ir.Node, g: Fragment) -> ir.Function:
     parameters = [g.parameter(port.name) for port in op.inputs[: len(caller.inputs)]]
     if VARIANT in caller.attributes:
         _refuse_other_callers(body, caller, parameters[0])
-    pairs = zip(parameters, caller.inputs, strict=True)
-    inputs = [None if actual is None else parameter for parameter, actual in pairs]
+    inputs: list[ir.Value | None] = []
+    for parameter, actual in zip(parameters, caller.inputs, strict=True):
+        if actual is None:
+            _keep_in_use(body, parameter)
+        inputs.append(None if actual is None else parameter)
     outputs = write_body(body, caller, inputs)
     graph = ir.Graph(parameters, outputs, nodes=g.nodes, opset_imports={"": g.opset})
     declared = [
         ir.Attr(name, attribute.type, None) for name, attribute in caller.attributes.items()
     ]
     return ir.Function(DOMAIN, op.name, caller.overload, graph=graph, attributes=declared)
+
+
+def _keep_in_use(body: Body, left_out: ir.Value) -> None:
+    """onnxslim deletes a function's unused parameters, and so shifts its callers' arguments.
+
+    As Clip's optional bound, one that is left out changes nothing, and a runtime folds it away.
+    """
+    body.refuse_scalar(body.g.op("Clip", 0, left_out), "an input is left out")
 
 
 def _refuse_other_callers(body: Body, caller: ir.Node, any_input: ir.Value) -> None:
@@ -86,6 +120,7 @@ def _refuse_other_callers(body: Body, caller: ir.Node, any_input: ir.Value) -> N
     # True, but not constant: a check that fails while constants are folded loses its message.
     at_run_time = g.op("Greater", join(g, g.op("Shape", any_input), 0), -1)
     advice = (
-        "this runtime ignores function overloads; load the library, upgrade, or use ortops.lower"
+        "this runtime ignores function overloads; load the library, upgrade, or use ortops.lower. "
+        "If a tool such as onnxslim dropped them, run ortops.embed_fallback again"
     )
     body.refuse(g.op("And", is_other, at_run_time), advice)
