@@ -39,7 +39,7 @@ def needs_torch(page):
 )
 def test_snippets_run(page, tmp_path):
     source = "\n".join(snippets(page))
-    for package in ("torch", "torchcrf", "transformers"):
+    for package in ("torch", "torchcrf", "transformers", "onnxscript", "onnxslim"):
         is_imported = re.search(rf"^(import|from) .*\b{package}\b", source, re.M)
         if is_imported and importlib.util.find_spec(package) is None:
             pytest.skip(f"needs {package}")
