@@ -7,6 +7,7 @@ import contextlib
 import importlib.util
 import io
 import itertools
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ import onnxruntime
 
 import ortops
 from ortops import build
+from ortops._text import as_text
 from ortops.paddle import gru_weights, read_weight
 
 
@@ -114,10 +116,16 @@ class Tagger:
 
 @contextlib.contextmanager
 def open_lines(path: Path | None) -> Iterator[io.TextIOWrapper]:
-    """A file, or standard input, in UTF-8 or in the UTF-16 that Windows writes."""
+    """A file, or standard input."""
     with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file:
-        is_wide = file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
-        yield io.TextIOWrapper(file, encoding="utf-16" if is_wide else "utf-8-sig")
+        yield as_text(file)
+
+
+def is_read_from(model: Path, path: Path | None) -> bool:
+    """Whether the model would be saved over the text, which may come by a link or a redirection."""
+    with contextlib.suppress(OSError):
+        return os.path.samestat(model.stat(), os.stat(path or sys.stdin.fileno()))
+    return False
 
 
 def is_file(argument: str) -> bool:
@@ -147,6 +155,11 @@ def main() -> None:
     if len(sentences) == 1 and (sentences[0] == "-" or is_file(sentences[0])):
         path = None if sentences[0] == "-" else Path(sentences[0])
         sentences = []
+    if not sentences and is_read_from(arguments.model, path):
+        sys.exit(
+            "lac.py: -o says where to save the model, "
+            f"and would overwrite the text in {arguments.model}"
+        )
     typed = not sentences and path is None and sys.stdin.isatty()
     batch_size = 1 if typed else arguments.batch_size
 

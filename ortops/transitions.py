@@ -6,13 +6,20 @@ becomes float.
 
 from __future__ import annotations
 
-import numpy as np
-from numpy.typing import ArrayLike
+from collections.abc import Iterable
 
 from ortops._tagging.constraints import constrain
 from ortops._tagging.labels import Labels, read_labels
+from ortops._tagging.packing import (
+    from_allennlp,
+    from_flair,
+    from_hmm,
+    from_paddle_viterbi,
+    from_pytorch_crf,
+    from_tensorflow_addons,
+    pack,
+)
 from ortops._tagging.schemes import parse_labels
-from ortops._tagging.weights import as_square, as_weights
 
 __all__ = [
     "constrain",
@@ -28,107 +35,11 @@ __all__ = [
 ]
 
 
-def pack(
-    matrix: ArrayLike, start: ArrayLike | None = None, end: ArrayLike | None = None
-) -> np.ndarray:
-    """`matrix` is [from, to]. `start` and `end` are 0 if left out."""
-    moves = as_square(matrix, "matrix")
-    tags = (len(moves),)
-    starts = np.zeros(tags) if start is None else as_weights(start, "start", tags)
-    stops = np.zeros(tags) if end is None else as_weights(end, "end", tags)
-    return np.vstack([starts, stops, moves]).astype(moves.dtype)
-
-
-def from_pytorch_crf(
-    transitions: ArrayLike, start_transitions: ArrayLike, end_transitions: ArrayLike
-) -> np.ndarray:
-    """The three parameters of `torchcrf.CRF`."""
-    return pack(transitions, start_transitions, end_transitions)
-
-
-def from_allennlp(
-    transitions: ArrayLike,
-    start_transitions: ArrayLike | None = None,
-    end_transitions: ArrayLike | None = None,
-    constraint_mask: ArrayLike | None = None,
-) -> np.ndarray:
-    """`ConditionalRandomField`.
-
-    Its [K+2,K+2] `_constraint_mask` has START and END last; a 0 there becomes -inf.
-    """
-    packed = pack(transitions, start_transitions, end_transitions)
-    if constraint_mask is not None:
-        tags = packed.shape[1]
-        allowed = as_weights(constraint_mask, "constraint_mask", (tags + 2, tags + 2)) != 0
-        starts = allowed[tags, :tags]
-        stops = allowed[:tags, tags + 1]
-        packed[~np.vstack([starts, stops, allowed[:tags, :tags]])] = -np.inf
-    return packed
-
-
-def from_flair(transitions: ArrayLike, start_tag: int = -2, stop_tag: int = -1) -> np.ndarray:
-    """flair's [to, from] matrix.
-
-    START and STOP keep their columns in the emission, but no path goes through them.
-    """
-    moves = as_square(transitions, "transitions").T
-    tags = len(moves)
-    are_tags = -tags <= start_tag < tags and -tags <= stop_tag < tags
-    if not are_tags or start_tag % tags == stop_tag % tags:
-        raise ValueError(
-            f"start_tag is {start_tag} and stop_tag is {stop_tag}, "
-            f"but must be two of the {tags} tags"
-        )
-    packed = pack(moves, moves[start_tag], moves[:, stop_tag])
-    packed[:, [start_tag, stop_tag]] = -np.inf
-    return packed
-
-
-def from_tensorflow_addons(
-    chain_kernel: ArrayLike,
-    left_boundary: ArrayLike | None = None,
-    right_boundary: ArrayLike | None = None,
-) -> np.ndarray:
-    """`tfa.layers.CRF`. Decode the emission from before the layer adds the boundaries to it."""
-    return pack(chain_kernel, left_boundary, right_boundary)
-
-
-def from_paddle_viterbi(transitions: ArrayLike, include_bos_eos_tag: bool = True) -> np.ndarray:
-    """`paddle.text.viterbi_decode`, which takes the last row for the start and the *row* before it
-    for the stop.
-    """
-    moves = as_square(transitions, "transitions")
-    if not include_bos_eos_tag:
-        return pack(moves)
-    if len(moves) < 2:
-        raise ValueError("transitions has 1 tag, but include_bos_eos_tag needs at least 2")
-    return pack(moves, moves[-1], moves[-2])
-
-
-def from_hmm(transmat: ArrayLike, startprob: ArrayLike | None = None) -> np.ndarray:
-    """Probabilities, as in hmmlearn and librosa; the start is uniform if left out.
-
-    Decode log-likelihoods with it.
-    """
-    moves = as_square(transmat, "transmat")
-    tags = len(moves)
-    start = (
-        np.full(tags, 1 / tags)
-        if startprob is None
-        else as_weights(startprob, "startprob", (tags,))
-    )
-    for name, values in (("transmat", moves), ("startprob", start)):
-        if (values < 0).any() or not np.allclose(values.sum(-1), 1, atol=1e-3):
-            raise ValueError(
-                f"{name} must hold probabilities whose rows sum to 1; for logarithms use pack"
-            )
-    with np.errstate(divide="ignore"):
-        return pack(np.log(moves), np.log(start))
-
-
-def entity_types(labels: Labels, *, scheme: str | None = None) -> list[str]:
+def entity_types(
+    labels: Labels, *, scheme: str | None = None, outside: Iterable[str] = ()
+) -> list[str]:
     """The entity types in the order in which `labels` first name them.
 
     The last column of spans indexes this.
     """
-    return parse_labels(read_labels(labels), scheme).entity_types
+    return parse_labels(read_labels(labels), scheme, outside).entity_types

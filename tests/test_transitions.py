@@ -84,8 +84,8 @@ def test_hmmlearn():
     ("action", "message"),
     [
         (
-            lambda: transitions.constrain(None, ["O", "B-x", "[PAD]", "X"]),
-            r"fit no tagging scheme.*'\[PAD\]', 'X'",
+            lambda: transitions.constrain(None, ["O", "B-x", "PAD", "Y"]),
+            r"fit no tagging scheme.*'PAD', 'Y'",
         ),
         (
             lambda: transitions.constrain(None, ["B-x", "E-x"], scheme="BIO"),
@@ -93,7 +93,6 @@ def test_hmmlearn():
         ),
         (lambda: transitions.constrain(None, ["B", "I", "E", "U"]), "fit no tagging scheme"),
         (lambda: transitions.constrain(None, ["O"], scheme="IO"), "must be one of BIO"),
-        (lambda: transitions.constrain(None, ["O", "O"]), "repeats 'O'"),
         (
             lambda: transitions.constrain(np.zeros((4, 2)), ["O"]),
             "1 labels, but transition has 2 tags",

@@ -2,49 +2,140 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import warnings
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ortops._tagging.labels import Labels, read_labels
-from ortops._tagging.schemes import Role, Tagging, parse_labels
+from ortops._tagging.schemes import LETTERS, NO_TYPE, Role, Tagging, parse_labels
 from ortops._tagging.weights import as_transition
+
+_OPENS = (Role.BEGIN, Role.INSIDE)
+_EXTENDS = (Role.INSIDE, Role.END)
+_LENGTHS = {1: "one token", 2: "two tokens", 3: "three tokens or more"}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Grammar:
+    """How the entities of one type are spelt."""
+
+    roles: frozenset[Role]  # Those that it has a label for.
+    first: frozenset[Role]  # Those that may start an entity.
+    last: frozenset[Role]
+
+    def entities(self, length: int) -> Iterator[tuple[Role, ...]]:
+        for roles in itertools.product(self.roles, repeat=length):
+            is_joined = all(a in _OPENS and b in _EXTENDS for a, b in itertools.pairwise(roles))
+            if is_joined and roles[0] in self.first and roles[-1] in self.last:
+                yield roles
+
+
+def _grammar(present: Set[Role], scheme: str | None) -> _Grammar:
+    """Where a letter is missing, those that are there take over its job."""
+    letters = present
+    if scheme is not None:
+        letters = {Role(1 + at) for at in range(len(LETTERS[scheme]))}
+    first = {Role.BEGIN, Role.SINGLE}
+    if Role.BEGIN not in letters or scheme == "IOB1":
+        first.add(Role.INSIDE)
+    if Role.BEGIN not in letters and not {Role.INSIDE, Role.SINGLE} <= letters:
+        first.add(Role.END)
+    last = {Role.END, Role.SINGLE}
+    if Role.END not in letters:
+        last |= {Role.BEGIN, Role.INSIDE}
+    if Role.SINGLE not in letters:
+        last.add(Role.BEGIN)
+    return _Grammar(frozenset(present), frozenset(first), frozenset(last))
+
+
+def _grammars(tagging: Tagging) -> list[_Grammar]:
+    present: list[set[Role]] = [set() for _ in tagging.entity_types]
+    for role, entity_type in zip(tagging.roles, tagging.types, strict=True):
+        if entity_type != NO_TYPE:
+            present[entity_type].add(role)
+    return [_grammar(roles, tagging.scheme) for roles in present]
+
+
+def _allowed(tagging: Tagging, grammars: list[_Grammar]) -> np.ndarray:
+    """[K+2,K], like a transition."""
+    pairs = list(zip(tagging.roles, tagging.types, strict=True))
+    may_start = np.array([kind == NO_TYPE or role in grammars[kind].first for role, kind in pairs])
+    may_stop = np.array([kind == NO_TYPE or role in grammars[kind].last for role, kind in pairs])
+    roles = np.array(tagging.roles)
+    same_type = np.equal.outer(tagging.types, tagging.types)
+    within_entity = same_type & np.outer(np.isin(roles, _OPENS), np.isin(roles, _EXTENDS))
+    between_entities = np.outer(may_stop, may_start)
+    if tagging.scheme == "IOB1":  # There, B only parts two entities of one type.
+        is_begin = roles == Role.BEGIN
+        between_entities[:, is_begin] &= same_type[:, is_begin]
+        may_start &= ~is_begin
+
+    moves = within_entity | between_entities
+    # A move sees two tags, so it cannot know what an X is part of.
+    moves[tagging.continuations, :] = True
+    moves[:, tagging.continuations] = True
+    return np.vstack([may_start, may_stop, moves])
+
+
+def _doubts(tagging: Tagging, grammars: list[_Grammar]) -> Iterator[str]:
+    """What the constraints make impossible, and what they may have got wrong."""
+    under = f"under {tagging.scheme}" if tagging.scheme else "with these labels"
+    usable = [
+        {role for n in _LENGTHS for roles in each.entities(n) for role in roles}
+        for each in grammars
+    ]
+    stranded = [
+        label
+        for label, role, kind in zip(tagging.labels, tagging.roles, tagging.types, strict=True)
+        if kind != NO_TYPE and role not in usable[kind]
+    ]
+    if stranded:
+        hint = "; if entities start with I, pass scheme='IOB1'" if tagging.scheme == "BIO" else ""
+        yield f"{under}, no path can reach {', '.join(stranded)}{hint}"
+
+    named = list(zip(map(repr, tagging.entity_types), grammars, strict=True))
+    # A type with one label, B or S, says by that that its entities have one token.
+    longer = [
+        (name, each) for name, each in named if each.roles not in ({Role.BEGIN}, {Role.SINGLE})
+    ]
+    for length, words in _LENGTHS.items():
+        if lacking := [name for name, each in longer if not any(each.entities(length))]:
+            yield f"{under}, no entity of type {', '.join(lacking)} can have {words}"
+
+    only_inside = [name for name, each in named if each.roles == {Role.INSIDE}]
+    with_begin = [name for name, each in named if each.roles == {Role.BEGIN, Role.INSIDE}]
+    if tagging.scheme is None and only_inside and with_begin:
+        yield (
+            f"entities of type {', '.join(only_inside)} start with I, but those of type "
+            f"{', '.join(with_begin)} are made to start with B; "
+            "if all entities start with I, pass scheme='IOB1'"
+        )
 
 
 def constrain(
-    transition: ArrayLike | None, labels: Labels, *, scheme: str | None = None
+    transition: ArrayLike | None,
+    labels: Labels,
+    *,
+    scheme: str | None = None,
+    outside: Iterable[str] = (),
 ) -> np.ndarray:
     """A copy with -inf for every start, move and stop that the tagging scheme forbids.
 
-    None stands for all zeros. `scheme` is BIO, IOB1, BIOES, BILOU or BMES. Left out, it is
-    inferred, and B and I alone mean BIO.
+    None stands for all zeros. `scheme` is BIO, IOB1, BIOES, BILOU or BMES. Left out, each entity
+    type follows the letters that it has, and B and I alone mean BIO. `outside` names further labels
+    that are in no entity.
     """
-    tagging = parse_labels(read_labels(labels), scheme)
-    tags = range(len(tagging.labels))
+    tagging = parse_labels(read_labels(labels), scheme, outside)
+    tags = len(tagging.labels)
     if transition is None:
-        transition = np.zeros((len(tags) + 2, len(tags)), np.float32)
-    packed = as_transition(transition, tags)
-
-    starts = [tagging.allows(None, tag) for tag in tags]
-    stops = [tagging.allows(tag, None) for tag in tags]
-    moves = [[tagging.allows(before, after) for after in tags] for before in tags]
-    packed[~np.array([starts, stops, *moves])] = -np.inf
-    _warn_of_unreachable_labels(tagging)
+        transition = np.zeros((tags + 2, tags), np.float32)
+    packed = as_transition(transition, tagging.labels)
+    grammars = _grammars(tagging)
+    packed[~_allowed(tagging, grammars)] = -np.inf
+    for doubt in _doubts(tagging, grammars):
+        warnings.warn(doubt, stacklevel=2)
     return packed
-
-
-def _warn_of_unreachable_labels(tagging: Tagging) -> None:
-    pairs = zip(tagging.roles, tagging.types, strict=True)
-    begun = {entity_type for role, entity_type in pairs if role == Role.BEGIN}
-    stranded = [
-        label
-        for tag, label in enumerate(tagging.labels)
-        if not tagging.allows(None, tag) and tagging.types[tag] not in begun
-    ]
-    if not stranded:
-        return
-    message = f"under {tagging.scheme}, no path can reach {', '.join(stranded)}"
-    if tagging.scheme == "BIO":
-        message += "; if entities start with I, pass scheme='IOB1'"
-    warnings.warn(message, stacklevel=3)

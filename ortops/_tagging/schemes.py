@@ -1,10 +1,13 @@
-"""Tagging schemes: what each label means, and which label may follow which."""
+"""Tagging schemes: what each label means."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 
 class Role(enum.IntEnum):
@@ -17,76 +20,143 @@ class Role(enum.IntEnum):
     SINGLE = 4
 
 
-# The letters for BEGIN, INSIDE, END and SINGLE, in the order in which schemes are tried.
-_LETTERS = {"BIO": "BI", "IOB1": "BI", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}
+NO_TYPE = -1
+# The letters for BEGIN, INSIDE, END and SINGLE.
+LETTERS = {"BIO": "BI", "IOB1": "BI", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}
 _ALIASES = {"IOB2": "BIO", "IOBES": "BIOES", "BIOUL": "BILOU"}
-_PREFIX = re.compile(r"(?P<letter>[A-Z])(?:[-_](?P<type>.+))?", re.DOTALL)
-_SUFFIX = re.compile(r"(?:(?P<type>.+)[-_])?(?P<letter>[A-Z])", re.DOTALL)
+_ROLES = {letter: Role(1 + at) for letters in LETTERS.values() for at, letter in enumerate(letters)}
+
+_BRACKETED = re.compile(r"\[.*\]|<.*>", re.DOTALL)
+_PREFIX = re.compile(r"(?P<letter>[A-Za-z])(?:[-_](?P<type>.*))?", re.DOTALL)
+_SUFFIX = re.compile(r"(?:(?P<type>.*)[-_])?(?P<letter>[A-Za-z])", re.DOTALL)
 
 
 @dataclasses.dataclass(frozen=True)
 class Tagging:
-    scheme: str
+    """The lists have an entry for each tag, except `entity_types`."""
+
+    scheme: str | None  # None if the user named none. Then each type follows its own letters.
     labels: list[str]
-    roles: list[Role]
-    types: list[int]  # Indexes entity_types; -1 outside.
+    letters: list[str]  # In capitals; empty outside.
+    types: list[int]  # Indexes entity_types, or NO_TYPE.
     entity_types: list[str]
+    continuations: list[int]  # The tags labelled X, which are part of whatever precedes them.
 
-    def allows(self, before: int | None, after: int | None) -> bool:
-        """Whether tag `after` may follow tag `before`.
+    @property
+    def roles(self) -> list[Role]:
+        return [_ROLES.get(letter, Role.OUTSIDE) for letter in self.letters]
 
-        None stands for either end of the sequence.
-        """
-        first, second = (
-            Role.OUTSIDE if tag is None else self.roles[tag] for tag in (before, after)
-        )
-        is_open = first in (Role.BEGIN, Role.INSIDE)
-        adjoins = (
-            is_open
-            and before is not None
-            and after is not None
-            and self.types[before] == self.types[after]
-        )
-        if self.scheme == "IOB1":
-            return adjoins or second != Role.BEGIN
-        if second in (Role.INSIDE, Role.END):
-            return adjoins
-        return self.scheme == "BIO" or not is_open
+    @property
+    def word_roles(self) -> list[Role]:
+        """Under these, TagSpans finds each tag together with the continuations that follow it."""
+        tags = range(len(self.labels))
+        return [Role.INSIDE if tag in self.continuations else Role.BEGIN for tag in tags]
+
+    @property
+    def opening_roles(self) -> list[Role]:
+        """The tags' roles at the start of a sequence, where there is nothing to extend."""
+        instead = {Role.INSIDE: Role.BEGIN, Role.END: Role.SINGLE}
+        return [instead.get(role, role) for role in self.roles]
+
+    def describe(self) -> str:
+        """As in "BIO", or "O with BIES for PER; BIS for LOC"."""
+        if self.scheme is not None:
+            return self.scheme
+        letters: dict[str, set[str]] = collections.defaultdict(set)
+        for letter, entity_type in zip(self.letters, self.types, strict=True):
+            if letter:
+                letters[self.entity_types[entity_type]].add(letter)
+        types_by_letters = collections.defaultdict(list)
+        for name, used in letters.items():
+            types_by_letters["".join(sorted(used, key=_ROLES.__getitem__))].append(name)
+        if len(types_by_letters) == 1:
+            (only,) = types_by_letters
+            return next((name for name in LETTERS if LETTERS[name] == only), f"the letters {only}")
+        groups = [f"{used} for {', '.join(names)}" for used, names in types_by_letters.items()]
+        return f"the letters {'; '.join(groups)}" if groups else "no entities"
 
 
-def _read(labels: list[str], scheme: str, pattern: re.Pattern[str]) -> tuple[Tagging, list[str]]:
-    """The labels under one scheme and one spelling, and those that do not fit."""
-    roles, types, misfits = [], [], []
-    entity_types: dict[str, int] = {}
+class _Reading(NamedTuple):
+    """The labels under one spelling."""
+
+    parts: dict[str, tuple[str, str]]  # A label's letter as it is written, and its type.
+    misfits: list[str]
+
+    def doubt(self) -> tuple[int, int, int]:
+        """Labels such as s-B fit both spellings. The right one has capitals, or fewer types."""
+        small_letters = sum(letter.islower() for letter, _ in self.parts.values())
+        types = {entity_type for _, entity_type in self.parts.values()}
+        return len(self.misfits), small_letters, len(types)
+
+
+def _read(labels: Iterable[str], spelling: re.Pattern[str], alphabets: Sequence[str]) -> _Reading:
+    """The letters of one type must all come from one alphabet."""
+    by_type = collections.defaultdict(list)
+    misfits = []
     for label in labels:
-        match = pattern.fullmatch(label)
-        if match and match["letter"] in _LETTERS[scheme]:
-            roles.append(Role(_LETTERS[scheme].index(match["letter"]) + 1))
-            types.append(entity_types.setdefault(match["type"] or "", len(entity_types)))
+        if match := spelling.fullmatch(label):
+            by_type[match["type"] or ""].append((label, match["letter"]))
         else:
-            roles.append(Role.OUTSIDE)
-            types.append(-1)
-            if label != "O":
+            misfits.append(label)
+    parts = {}
+    for entity_type, members in by_type.items():
+        letters = [letter.upper() for _, letter in members]
+        alphabet = max(alphabets, key=lambda known: sum(letter in known for letter in letters))
+        for label, letter in members:
+            if letter.upper() in alphabet:
+                parts[label] = (letter, entity_type)
+            else:
                 misfits.append(label)
-    return Tagging(scheme, labels, roles, types, list(entity_types)), misfits
+    return _Reading(parts, misfits)
 
 
-def parse_labels(labels: list[str], scheme: str | None = None) -> Tagging:
-    schemes = list(_LETTERS) if scheme is None else [_ALIASES.get(scheme.upper(), scheme.upper())]
-    if schemes[0] not in _LETTERS:
-        raise ValueError(f"scheme is {scheme!r}, but must be one of {', '.join(_LETTERS)}")
-    readings = [
-        _read(labels, candidate, pattern) for candidate in schemes for pattern in (_PREFIX, _SUFFIX)
-    ]
-    # Labels such as B-E fit both spellings; the right one finds fewer types.
-    tagging, misfits = min(
-        readings, key=lambda reading: (len(reading[1]), len(reading[0].entity_types))
-    )
-    if misfits:
-        tried = (
-            f"do not fit {tagging.scheme}"
-            if scheme
-            else f"fit no tagging scheme (the nearest is {tagging.scheme})"
+def _best_reading(labels: Iterable[str], alphabets: Sequence[str]) -> _Reading:
+    in_entities = [x for x in labels if x.upper() not in ("O", "X") and not _BRACKETED.fullmatch(x)]
+    readings = [_read(in_entities, spelling, alphabets) for spelling in (_PREFIX, _SUFFIX)]
+    return min(readings, key=_Reading.doubt)
+
+
+def misfits(labels: Iterable[str]) -> list[str]:
+    """The labels that fit no scheme."""
+    return _best_reading(labels, list(LETTERS.values())).misfits
+
+
+def _known_scheme(scheme: str) -> str:
+    name = _ALIASES.get(scheme.upper(), scheme.upper())
+    if name not in LETTERS:
+        raise ValueError(f"scheme is {scheme!r}, but must be one of {', '.join(LETTERS)}")
+    return name
+
+
+def parse_labels(
+    labels: list[str], scheme: str | None = None, outside: Iterable[str] = ()
+) -> Tagging:
+    """`outside` names labels that are in no entity, whatever they look like."""
+    outside = {outside} if isinstance(outside, str) else set(outside)
+    if unknown := outside - set(labels):
+        raise ValueError(f"outside names {min(unknown)!r}, which is not one of the labels")
+    if scheme is not None:
+        scheme = _known_scheme(scheme)
+    alphabets = list(LETTERS.values()) if scheme is None else [LETTERS[scheme]]
+    reading = _best_reading((label for label in labels if label not in outside), alphabets)
+    if reading.misfits:
+        problem = "fit no tagging scheme" if scheme is None else f"do not fit {scheme}"
+        shown = ", ".join(
+            repr(label) for label in dict.fromkeys(labels) if label in reading.misfits
         )
-        raise ValueError(f"these labels {tried}: {', '.join(map(repr, misfits))}")
-    return tagging
+        raise ValueError(
+            f"these labels {problem}: {shown}. "
+            "If one is in no entity, name it in outside= (--outside)"
+        )
+
+    letters = []
+    types = []
+    numbers: dict[str, int] = {}
+    for label in labels:
+        letter, entity_type = reading.parts.get(label, ("", ""))
+        letters.append(letter.upper())
+        types.append(numbers.setdefault(entity_type, len(numbers)) if letter else NO_TYPE)
+    continuations = [
+        tag for tag, label in enumerate(labels) if label.upper() == "X" and label not in outside
+    ]
+    return Tagging(scheme, labels, letters, types, list(numbers), continuations)

@@ -20,7 +20,7 @@ def _from_torch(tensor: Any) -> ArrayLike:
 def as_weights(values: ArrayLike, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """A copy, in which every number is finite or -inf."""
     array = np.asarray(_from_torch(values) if hasattr(values, "detach") else values)
-    if array.dtype.kind in "cOSU":
+    if array.dtype.kind in "cOSU" or array.dtype.type is np.void:
         raise ValueError(f"{name} has type {array.dtype}, but must hold real numbers")
     array = array.astype(np.float64 if array.dtype == np.float64 else np.float32)
     if shape is not None and array.shape != shape:

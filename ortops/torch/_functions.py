@@ -5,7 +5,7 @@ docs/operators.md says what the ops do.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from numpy.typing import ArrayLike
@@ -84,9 +84,15 @@ def crf_n_best(
 
 
 @torch.compiler.assume_constant_result
-def _roles_and_types(labels: Labels, scheme: str | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    tagging = parse_labels(read_labels(labels), scheme)
-    return tuple(map(int, tagging.roles)), tuple(tagging.types)
+def _span_attributes(
+    labels: Labels, scheme: str | None, outside: Iterable[str]
+) -> tuple[tuple[int, ...], ...]:
+    """The roles and the types; and where a label is X, the roles of words and at an opening."""
+    tagging = parse_labels(read_labels(labels), scheme, outside)
+    lists: list[Sequence[int]] = [tagging.roles, tagging.types]
+    if tagging.continuations:
+        lists += [tagging.word_roles, tagging.opening_roles]
+    return tuple(tuple(map(int, numbers)) for numbers in lists)
 
 
 def tag_spans(
@@ -97,13 +103,26 @@ def tag_spans(
     offsets: Tensor | None = None,
     mask: Tensor | None = None,
     scheme: str | None = None,
+    outside: Iterable[str] = (),
 ) -> Tensor:
     """Returns `spans`. A path of rank 2 is taken as padded unless `offsets` is given."""
-    return _ops.TagSpans(
-        as_integers(path, "path"),
-        *_bounds(lengths, offsets, mask),
-        *_roles_and_types(labels, scheme),
-    )
+    tags = as_integers(path, "path")
+    assert tags is not None
+    lengths, offsets, mask = _bounds(lengths, offsets, mask)
+    roles, types, *for_words = _span_attributes(labels, scheme, outside)
+    if not for_words:
+        return _ops.TagSpans(tags, lengths, offsets, mask, roles, types)
+
+    # As in the builder: join each tag to its Xs, then read the words of all sequences as one.
+    word_roles, opening_roles = for_words
+    words = _ops.TagSpans(tags, lengths, offsets, mask, word_roles, [0] * len(roles))
+    sequence, begin, end, _ = words.unbind(1)
+    origin = sequence * tags.shape[-1] if offsets is None else offsets[sequence]
+    previous = torch.cat([sequence.new_full([1], -1), sequence])[torch.arange(sequence.shape[0])]
+    word_tags = tags.reshape(-1)[origin + begin] + len(roles) * (sequence != previous).long()
+    spans = _ops.TagSpans(word_tags, None, None, None, roles + opening_roles, types * 2)
+    _, first, past_last, entity_type = spans.unbind(1)
+    return torch.stack([sequence[first], begin[first], end[past_last - 1], entity_type], 1)
 
 
 def sequence_pad(

@@ -80,3 +80,10 @@ def test_bad_files(tmp_path):
             True,
             False,
         )
+
+
+def test_model_is_never_saved_over_the_text(tmp_path):
+    (tmp_path / "a.txt").write_text(SENTENCE, encoding="utf-8")
+    done = lac(tmp_path, "-f", "a.txt", "-o", "./a.txt")
+    assert (done.returncode, b"would overwrite the text" in done.stderr) == (1, True)
+    assert (tmp_path / "a.txt").read_text(encoding="utf-8") == SENTENCE

@@ -33,7 +33,16 @@ def test_label_files(contents, tmp_path):
     [
         (b"\n\n", "one or more labels"),
         (b"1 O\n2 B\n", "ids must run from 0 to 1, each once, but 0 is missing"),
-        (b"id label\n0 O\n1 B\n", "line 1: 'id label' is not an id and a label"),
+        (b"O\n1 B\n2 I\n", "line 1: 'O' is not an id and a label"),
+        (b"0,O\nB-x,\n2,I-x\n", "line 2: 'B-x,' is not an id and a label"),
+        (b"0,O,\n1,,\n2,I-x,\n", "line 2: '1,,' is not an id and a label"),
+        (b"0,NN,noun\n1,VB,verb\n", "the labels may be in column 2 or 3"),
+        (b"0,O,1\n1,B,0\n", "the ids may be in column 1 or 3"),
+        (b"0,O\n1,B-a,b\n2,I\n", "line 2: .* has more cells than other lines"),
+        (b"Class 0\nClass 1\n", "may be an id or part of the label"),
+        (b"label\nNN\nVB\n", "may be a header or a label"),
+        (b"B-x 1\nI-x 2\n", "0 is missing"),
+        (b'{"0": "O", "one": "B"}', "'B' has the id 'one'"),
         (b"O\nB-caf\xe9\n", "not UTF-8"),
         (b'{"hidden_size": 3, "model_type": "bert"}', "has no id2label"),
         (b'{"id2label": {"0": "O"', "not valid JSON"),
@@ -43,3 +52,61 @@ def test_bad_label_files(contents, message, tmp_path):
     (tmp_path / "labels").write_bytes(contents)
     with pytest.raises(ValueError, match=f"labels.*{message}"):
         transitions.read_labels(tmp_path / "labels")
+
+
+BIO = ["O", "B-PER", "I-PER"]
+NUMBERED = ["O", "B-Type 1", "I-Type 1", "B-Type 2", "I-Type 2"]
+POS = ["NN", ",", '"', ";", "Case=Nom|Number=Sing"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("id,label\n0,O\n1,B-PER\n2,I-PER\n", BIO),
+        ("id label\n0 O\n1 B-PER\n2 I-PER\n", BIO),
+        ("Tag;Index\nO;0\n;\nB-PER;1\nI-PER;2\n;\n", BIO),
+        ("sep=;\nLabels of model 2;\n\nNr;Etikett\n0,00;O\n1,00;B-PER\n2,00;I-PER", BIO),
+        ("0,O,\n1,B-PER,\n2,I-PER,\n", BIO),
+        ("O,\nB-PER,\nI-PER,\n", BIO),
+        (",label\n0,O\n1,B-PER\n2,I-PER\n", BIO),
+        ("0\tO\t512\n1\tB-PER\t30\n2\tI-PER\t1\n", BIO),
+        ("0 O 512\n1 B-PER 30\n2 I-PER 1\n", BIO),
+        ('0,none,O\n1,"first, of a name",B-PER\n2,rest,I-PER\n', BIO),
+        ("0,O,\n1,B-PER,a note\n2,I-PER,\n", BIO),
+        ("O,none\nB-PER,first\nI-PER,rest\n", BIO),
+        ("label\nO\nB-PER\nI-PER\n", BIO),
+        ("count,tag\n0,O\n1,B-PER\n2,I-PER\n", BIO),
+        ("id,name,tag\n0,noun,NN\n1,verb,VB\n", ["NN", "VB"]),
+        ("label,meaning\nNN,noun\nVB,verb\n", ["NN", "VB"]),
+        ("\n".join(NUMBERED), NUMBERED),
+        ("\n".join(["Labels", *NUMBERED]), NUMBERED),
+        ("O\nB-Type 0\nB-Type 1", ["O", "B-Type 0", "B-Type 1"]),
+        ("".join(f"{tag} {label}\n" for tag, label in enumerate(NUMBERED)), NUMBERED),
+        ("".join(f"{label} {tag}\n" for tag, label in enumerate(NUMBERED)), NUMBERED),
+        ("\n".join(POS), POS),
+        ("".join(f"{tag}\t{label}\n" for tag, label in enumerate(POS)), POS),
+        ("".join(f"{tag},{label}\n" for tag, label in enumerate(POS)), POS),
+        ("A=1|B=2\nA=2|B=2\n", ["A=1|B=2", "A=2|B=2"]),
+        ("O\nO\nB-x", ["O", "O", "B-x"]),
+        ('{"id2label": ["O", "B-PER", "I-PER"]}', BIO),
+        ('{"label2id": {"B-PER": "1", "O": "0", "I-PER": "2"}}', BIO),
+        ('{"B-PER": "1", "O": "0", "I-PER": "2"}', BIO),
+    ],
+)
+def test_tables_and_lists(text, expected, tmp_path):
+    (tmp_path / "labels.txt").write_text(text)
+    assert transitions.read_labels(tmp_path / "labels.txt") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "warning"),
+    [
+        ("0\tn-B\n1\tnr-B\n1\tPER-B\n2\tO\n", ["n-B", "PER-B", "O"], "1 is 'PER-B', not 'nr-B'"),
+        ("My own labels\nO\nB-PER\nI-PER", BIO, "'My own labels' is taken as a title"),
+    ],
+)
+def test_what_is_left_out_is_named(text, expected, warning, tmp_path):
+    (tmp_path / "tag.dic").write_text(text)
+    with pytest.warns(UserWarning, match=warning):
+        assert transitions.read_labels(tmp_path / "tag.dic") == expected

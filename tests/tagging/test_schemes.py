@@ -50,8 +50,78 @@ def test_constrain_keeps_the_allowed_weights_and_its_argument():
     assert np.isfinite(given).all()
 
 
-def test_unreachable_label_is_a_warning():
-    with pytest.warns(
-        UserWarning, match="no path can reach I-PER; if entities start with I, pass scheme='IOB1'"
-    ):
-        transitions.constrain(None, ["O", "I-PER", "B-LOC", "I-LOC"])
+def allowed(labels, length, **options):
+    """The sentences of that length that the constraints leave."""
+    transition = transitions.constrain(None, labels, **options)
+    for path in itertools.product(range(len(labels)), repeat=length):
+        moves = transition[2:][path[:-1], path[1:]].sum()
+        if transition[0, path[0]] + transition[1, path[-1]] + moves == 0:
+            yield [labels[tag] for tag in path]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("letters", "entity"),
+    [
+        ("BIS", "S|BI*"),
+        ("BIE", "B|BI*E"),
+        ("IE", "I*E"),
+        ("I", "I"),
+        ("B", "B"),
+        ("bmes", "s|bm*e"),
+    ],
+)
+def test_scheme_follows_the_letters_that_are_there(letters, entity):
+    for length in (1, 2, 3, 4):
+        sentences = map("".join, itertools.product(f"O{letters}", repeat=length))
+        expected = [words for words in sentences if re.fullmatch(f"(O|{entity})*", words)]
+        assert list(map("".join, allowed(["O", *letters], length))) == expected
+
+
+def test_each_type_has_its_own_scheme():
+    pairs = list(allowed(["O", "B-a", "I-a", "B-b", "I-b", "E-b", "S-b"], 2))
+    assert ["B-a", "O"] in pairs
+    assert ["B-b", "O"] not in pairs
+
+
+@pytest.mark.parametrize(
+    ("labels", "scheme", "warning"),
+    [
+        ("O I-PER B-LOC I-LOC", "BIO", "no path can reach I-PER; if entities start with I, pass"),
+        ("O I-PER B-LOC I-LOC", None, "'LOC' are made to start with B; .* scheme='IOB1'"),
+        ("O B-a E-a S-a", None, "no entity of type 'a' can have three tokens or more"),
+        ("O B-a I-a E-a", "BIOES", "no entity of type 'a' can have one token"),
+        ("O B-a I-a S-a", "BIOES", "no path can reach B-a, I-a"),
+    ],
+)
+def test_nothing_is_made_impossible_in_silence(labels, scheme, warning):
+    with pytest.warns(UserWarning, match=".") as caught:
+        transitions.constrain(None, labels.split(), scheme=scheme)
+    assert any(re.search(warning, str(each.message)) for each in caught)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("labels", "types"),
+    [
+        (["[PAD]", "O", "B-PER", "I-PER", "X", "[CLS]", "[SEP]"], ["PER"]),
+        (["<unk>", "O", "S-LOC", "B-LOC", "E-LOC", "I-LOC", "<START>", "<STOP>"], ["LOC"]),
+        (["-B", "-I", "-E", "-S"], [""]),
+        (["s-B", "s-I", "m-B", "m-I", "b-B", "b-I", "O"], ["s", "m", "b"]),
+        (["o", "b-per", "i-per", "o"], ["per"]),
+        (["O", "B-Type 1", "I-Type 1", "B-a-2", "I-a-2"], ["Type 1", "a-2"]),
+    ],
+)
+def test_real_label_sets(labels, types):
+    assert transitions.entity_types(labels) == types
+    assert {label for sentence in allowed(labels, 3) for label in sentence} == set(labels)
+
+
+def test_user_says_what_is_outside():
+    labels = ["PAD", "NONE", "B-x", "I-x", "S", "X"]
+    with pytest.raises(ValueError, match=r"'PAD', 'NONE'\. .* outside="):
+        transitions.entity_types(labels)
+    assert transitions.entity_types(labels, outside=["PAD", "NONE", "S"]) == ["x"]
+    assert ["X", "I-x"] not in list(allowed(labels, 2, outside=["PAD", "NONE", "X"]))
+    with pytest.raises(ValueError, match="outside names 'pad', which is not one of the labels"):
+        transitions.entity_types(labels, outside="pad")

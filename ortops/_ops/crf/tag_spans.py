@@ -2,8 +2,9 @@
 
 One rule serves every tagging scheme, and every ill-formed path as well. An inside or end tag
 extends the span before it if the previous kept tag is a begin or inside tag of the same type. Any
-other tag but an outside one starts a span. So no tagged step is lost. conlleval and seqeval's
-default mode read tags the same way.
+other tag but an outside one starts a span. So no tagged step is lost. For the letters B, I, E and
+S, seqeval's default mode reads tags the same way. It does not know L, U and M, so it reads BILOU
+and BMES otherwise.
 
 `begin` and `end` are the input's own positions within the sequence, `end` exclusive. Under a mask
 with holes a span runs from its first kept step to just after its last, and so covers the holes
@@ -15,17 +16,18 @@ for one sequence.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
+from ortops._graph import idioms
 from ortops._graph.idioms import (
+    cast,
     column,
     differs,
     flat,
     join,
-    outside,
     part,
     where_true,
 )
@@ -47,7 +49,7 @@ from ortops._ops.common.limits import MAX_TAGS
 from ortops._ops.operand import Operand
 from ortops._ops.spec import INT64, Op, Port
 from ortops._tagging.labels import Labels, read_labels
-from ortops._tagging.schemes import Role, parse_labels
+from ortops._tagging.schemes import Role, Tagging, parse_labels
 
 _OPENS = (Role.BEGIN, Role.INSIDE)
 _EXTENDS = (Role.INSIDE, Role.END)
@@ -122,7 +124,7 @@ def _portable(
         shape = part(g, shape, 0, 1)
     kept = KeptSteps(body, shape, bounds)
     tags = g.op("Gather", flat(g, path), kept.row)
-    body.refuse(outside(g, tags, 0, len(roles) - 1), "path must hold tags from 0 to K-1")
+    body.refuse(idioms.outside(g, tags, 0, len(roles) - 1), "path must hold tags from 0 to K-1")
     tags = flat(g, body.checked(tags))
 
     def has_role(*wanted: Role) -> ir.Value:
@@ -186,15 +188,50 @@ def tag_spans(
     offsets: Tensor | None = None,
     mask: Tensor | None = None,
     scheme: str | None = None,
+    outside: Iterable[str] = (),
 ) -> ir.Value:
     """Returns `spans`. Their last column indexes `ortops.transitions.entity_types(labels)`."""
-    tagging = parse_labels(read_labels(labels), scheme)
+    tagging = parse_labels(read_labels(labels), scheme, outside)
     tags = as_integers(g, path, "path")
     is_column = tags.shape is not None and tags.shape[1:] == (1,)
     if is_column and not Bounds(lengths, offsets, mask).given:
         raise ValueError(
             "path has one column, so it may be packed or padded: give offsets or lengths"
         )
-    inputs = [tags, *as_bounds(g, lengths, offsets, mask)]
-    (spans,) = apply(g, OP, inputs, roles=tagging.roles, types=tagging.types)
+    bounds = as_bounds(g, lengths, offsets, mask)
+    if tagging.continuations:
+        return _spans_of_words(g, tags, Bounds(*bounds), tagging)
+    (spans,) = apply(g, OP, [tags, *bounds], roles=tagging.roles, types=tagging.types)
     return spans
+
+
+def _spans_of_words(
+    g: Writer, path: ir.Value, bounds: Bounds[ir.Value], tagging: Tagging
+) -> ir.Value:
+    """The op has no role for X.
+
+    So one node joins each tag to its Xs, and another reads those words.
+    """
+    tags = len(tagging.labels)
+    inputs = [path, bounds.lengths, bounds.offsets, bounds.mask]
+    (words,) = apply(g, OP, inputs, roles=tagging.word_roles, types=[0] * tags)
+    sequence, begin, end = (g.op("Gather", words, field, axis=1) for field in range(3))
+    if bounds.offsets is None:
+        origin = g.op("Mul", sequence, g.op("Gather", g.op("Shape", path), -1))
+    else:
+        origin = g.op("Gather", bounds.offsets, sequence)
+    word_tags = g.op("Gather", flat(g, path), g.op("Add", origin, begin))
+
+    # The words of all sequences are read as one. A sequence's first has its tag raised by K.
+    opens = differs(g, sequence, part(g, join(g, -1, sequence), 0, -1))
+    word_tags = flat(g, g.op("Add", word_tags, g.op("Mul", cast(g, opens, INT64), tags)))
+    roles = tagging.roles + tagging.opening_roles
+    (spans,) = apply(g, OP, [word_tags], roles=roles, types=tagging.types * 2)
+    first, past_last, entity_type = (g.op("Gather", spans, field, axis=1) for field in (1, 2, 3))
+    fields = [
+        g.op("Gather", sequence, first),
+        g.op("Gather", begin, first),
+        g.op("Gather", end, g.op("Sub", past_last, 1)),
+        entity_type,
+    ]
+    return g.op("Concat", *(column(g, field) for field in fields), axis=1)

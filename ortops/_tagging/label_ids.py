@@ -1,0 +1,54 @@
+"""Puts labels in the order of their ids."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable
+from typing import TypeVar
+
+Label = TypeVar("Label")
+
+# Spreadsheets may write an id as 3.0, 3,00 or 1.2E+01, or put an apostrophe in front.
+ID = r"'?\+?[0-9]{1,9}(?:\.[0-9]*|,0+)?(?:[eE]\+?0?[0-9])?"
+
+
+def as_id(written: object) -> int | None:
+    """None unless it is a whole number, as text or not."""
+    text = str(written).strip()
+    if not re.fullmatch(ID, text):
+        return None
+    number = float(text.lstrip("'").replace(",", "."))
+    return int(number) if number.is_integer() else None
+
+
+def are_tag_numbers(ids: Iterable[int | None]) -> bool:
+    """Whether they run from 0 with no gap."""
+    distinct = set(ids)
+    return distinct == set(range(len(distinct)))
+
+
+def in_id_order(pairs: Iterable[tuple[object, Label]], source: str) -> list[Label]:
+    """Where an id is given twice, as in LAC's tag.dic, the later label counts, as it does there."""
+    by_id: dict[int, Label] = {}
+    replaced = []
+    for written, label in pairs:
+        number = as_id(written)
+        if number is None:
+            raise ValueError(
+                f"{source}: {label!r} has the id {written!r}, which is not a whole number"
+            )
+        if by_id.get(number, label) != label:
+            replaced.append(f"{number} is {label!r}, not {by_id[number]!r}")
+        by_id[number] = label
+    if missing := set(range(len(by_id))) - by_id.keys():
+        raise ValueError(
+            f"{source}: ids must run from 0 to {len(by_id) - 1}, each once, "
+            f"but {min(missing)} is missing"
+        )
+    if replaced:
+        message = (
+            f"{source} gives some ids twice, and the later label counts: {'; '.join(replaced)}"
+        )
+        warnings.warn(message, stacklevel=2)
+    return [by_id[number] for number in range(len(by_id))]
