@@ -14,7 +14,16 @@ def add_attach_flags(parser: argparse.ArgumentParser) -> None:
     for field in dataclasses.fields(AttachOptions):
         flag = f"--{field.name.replace('_', '-')}"
         doc = field.metadata["doc"]
-        if metavar := field.metadata["metavar"]:
+        metavar = field.metadata["metavar"]
+        if field.default == ():
+            parser.add_argument(
+                flag,
+                action="append",
+                default=[],
+                metavar=metavar,
+                help=f"{doc} Repeat the flag for each.",
+            )
+        elif metavar:
             read = int if str(field.type).startswith("int") else str
             parser.add_argument(flag, type=read, default=field.default, metavar=metavar, help=doc)
         elif field.default is None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 from pathlib import Path
-
-import numpy as np
 
 from ortops._api.attach import attach_in_place
 from ortops._cli._attach_flags import add_attach_flags, attach_options
-from ortops._cli._common import add_output_arguments, read_arrays, write_output
+from ortops._cli._common import add_output_arguments, write_output
+from ortops._cli._crf_layer import read_transition
+from ortops._cli._weight_files import weight_file
 from ortops._graph.load import load
-from ortops.transitions import pack
+from ortops._tagging.labels import labels_file, read_labels
+from ortops._tagging.layouts import LAYOUTS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,31 +23,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--transition",
         type=Path,
         metavar="FILE",
-        help="A [K+2,K] .npy, or an .npz of pytorch-crf's three parameters.",
+        help="The weights of the CRF layer or of the whole model: "
+        ".safetensors, .pt, .bin, .npz, or a [K+2,K] .npy.",
     )
+    parser.add_argument(
+        "--layout",
+        type=str.lower,
+        choices=LAYOUTS,
+        help="How those weights are laid out, if their names and values do not tell.",
+    )
+    parser.add_argument("--layer", metavar="PREFIX", help="Which CRF layer, if there are several.")
     add_attach_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.transition is None and (arguments.layout or arguments.layer):
+        raise ValueError("--layout and --layer describe a --transition, but none is given")
     model = load(arguments.model)
-    transition = None if arguments.transition is None else _read_transition(arguments.transition)
-    attach_in_place(model, transition, attach_options(arguments))
-    write_output(model, arguments)
+    options = attach_options(arguments)
+    also_read = []
+    labels = None
+    if arguments.labels is not None:
+        also_read.append(labels_file(arguments.labels))
+        labels = read_labels(arguments.labels)
+    transition = None
+    if arguments.transition is not None:
+        weights = weight_file(arguments.transition)
+        also_read.append(weights)
+        transition, source = read_transition(weights, labels, arguments.layout, arguments.layer)
+        print(f"transition: {source}")
 
-
-def _read_transition(path: Path) -> np.ndarray:
-    arrays = read_arrays(path)
-    if len(arrays) == 1:
-        return next(iter(arrays.values()))
-    names = [name.rpartition(".")[2] for name in arrays]
-    if names.count("transitions") == 1:  # Two layers in one file must not be mixed up.
-        parts = dict(zip(names, arrays.values(), strict=True))
-        return pack(
-            parts["transitions"], parts.get("start_transitions"), parts.get("end_transitions")
-        )
-    if "transition" in arrays:
-        return arrays["transition"]
-    raise ValueError(
-        f"{path} must hold 'transition', or the 'transitions' of one CRF layer, "
-        f"but has {', '.join(arrays)}"
-    )
+    choices = attach_in_place(model, transition, dataclasses.replace(options, labels=labels))
+    for topic, choice in choices.items():
+        print(f"{topic}: {choice}")
+    write_output(model, arguments, also_read=also_read)

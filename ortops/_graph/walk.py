@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import onnx_ir as ir
 
@@ -42,6 +42,42 @@ def tensors_of(model: ir.Model) -> Iterator[ir.TensorProtocol]:
 def fed_inputs(graph: ir.Graph) -> list[ir.Value]:
     """The inputs that have no default."""
     return [value for value in graph.inputs if not value.is_initializer()]
+
+
+def _nested(node: ir.Node) -> Iterator[ir.Node]:
+    """The node, and all those in its subgraphs."""
+    yield node
+    for attribute in node.attributes.values():
+        if attribute.type == ir.AttributeType.GRAPH:
+            yield from attribute.value.all_nodes()
+
+
+def nodes_behind(value: ir.Value) -> list[ir.Node]:
+    """All that it takes to compute the value, those in subgraphs included.
+
+    The nearest come last.
+    """
+    found: dict[ir.Node, None] = {}
+    waiting = [value]
+    while waiting:
+        producer = waiting.pop().producer()
+        if producer is None or producer in found:
+            continue
+        for node in _nested(producer):
+            found[node] = None
+            waiting += [each for each in node.inputs if each is not None]
+    return list(reversed(found))
+
+
+def dependents(graph: ir.Graph, sources: Iterable[ir.Value]) -> set[ir.Value]:
+    """The sources, and the values whose contents depend on theirs. The graph is sorted."""
+    found = set(sources)
+    for outer in graph:
+        for node in _nested(outer):
+            reads_only_shapes = node.domain == "" and node.op_type in ("Shape", "Size")
+            if not reads_only_shapes and any(value in found for value in node.inputs):
+                found.update(node.outputs, outer.outputs)
+    return found
 
 
 def describe(node: ir.Node) -> str:

@@ -41,6 +41,8 @@ class Port:
     doc: str
     optional: bool = False
     is_weight: bool = False  # It has no batch or length axis, and is usually a constant.
+    # For such a weight: raises ValueError for values that would fail every run.
+    check: Callable[[str, np.ndarray], None] | None = None
 
     def type_under(self, bound: Mapping[str, ir.DataType]) -> ir.DataType | None:
         return bound.get(self.type) if isinstance(self.type, str) else self.type

@@ -25,6 +25,14 @@ from ortops._ops.common.limits import MAX_TAGS
 from ortops._ops.operand import Operand
 from ortops._ops.spec import SCORE, Port
 
+
+def check_scores(name: str, scores: np.ndarray, kept: np.ndarray | bool = True) -> None:
+    bad = np.argwhere(~(scores < np.inf) & kept)
+    if len(bad):
+        value = "NaN" if np.isnan(scores[tuple(bad[0])]) else "+inf"
+        raise ValueError(f"{name}{show(bad[0])} is {value}, but must be finite or -inf")
+
+
 TYPES = {
     "T": (ir.DataType.FLOAT, ir.DataType.DOUBLE, ir.DataType.FLOAT16),
     SCORE: (ir.DataType.FLOAT, ir.DataType.DOUBLE),
@@ -36,6 +44,7 @@ INPUTS = (
         "T",
         "[K+2,K]. Row 0 scores starting at a tag, row 1 stopping, and the rest are [from, to].",
         is_weight=True,
+        check=check_scores,
     ),
     LENGTHS,
     OFFSETS,
@@ -76,13 +85,6 @@ def _tag_count(emission: Operand, transition: Operand) -> Dim:
     if isinstance(rows, int):
         return rows - 2
     return tags or columns
-
-
-def check_scores(name: str, scores: np.ndarray, kept: np.ndarray | bool = True) -> None:
-    bad = np.argwhere(~(scores < np.inf) & kept)
-    if len(bad):
-        value = "NaN" if np.isnan(scores[tuple(bad[0])]) else "+inf"
-        raise ValueError(f"{name}{show(bad[0])} is {value}, but must be finite or -inf")
 
 
 def overflowed(sequence: int) -> NoReturn:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ortops._graph.idioms import cast
 from ortops._graph.shapes import Dim, declared_dims, listed, shape_of
+from ortops._graph.walk import describe
 from ortops._graph.writer import as_value
 from ortops._ops.building import as_flags
 from ortops._ops.common.bounds import Bounds
@@ -20,13 +21,16 @@ from ortops._ops.crf.decoding import crf_decoding
 from ortops._ops.crf.marginals import crf_marginals
 from ortops._ops.crf.n_best import crf_n_best
 from ortops._ops.crf.tag_spans import tag_spans
-from ortops._passes.attach import encoder
+from ortops._passes.attach import axes, encoder
 from ortops._passes.attach.options import AttachOptions
+from ortops._passes.attach.padding_leaks import pass_lengths, warn_of_leaks
 from ortops._passes.extend import Graph, add_outputs
 from ortops._tagging.constraints import constrain
 from ortops._tagging.labels import read_labels
-from ortops._tagging.schemes import parse_labels
+from ortops._tagging.schemes import Tagging, parse_labels
 from ortops._tagging.weights import as_transition
+
+ALL_STEPS = "there is no mask and no lengths, so padding will be decoded too"
 
 
 class Attachment:
@@ -40,15 +44,23 @@ class Attachment:
     ) -> None:
         self._model = model
         self._options = options
+        self._choices: dict[str, str] = {}
         self._labels = None if options.labels is None else read_labels(options.labels)
         if options.spans and self._labels is None:
             raise ValueError("spans need labels")
         self._transition = self._full_transition(transition)
+        if options.spans or options.constrain or transition is None:
+            self._choices["scheme"] = self._tagging().describe()
+        elif options.scheme or options.outside:
+            warnings.warn(
+                "scheme and outside have no effect without constrain or spans", stacklevel=2
+            )
         self._tags = self._transition.shape[1]
         self._g = Graph(model)
         self.emission = self._find_emission()
 
-    def finish(self) -> None:
+    def finish(self) -> dict[str, str]:
+        """Returns what was chosen, by topic."""
         g = self._g
         shape = shape_of(self.emission) or (None, None, None)
         if len(shape) != 3:
@@ -56,10 +68,13 @@ class Attachment:
                 f"the emission must be [B,T,{self._tags}] or [T,B,{self._tags}], "
                 f"but is {listed([self.emission])}"
             )
-        bounds = self._find_bounds(shape[:2])
-        time_major = self._options.time_major
-        if time_major is None:
-            time_major = encoder.is_time_major(self.emission, bounds.lengths)
+        self._choices["emission"] = listed([self.emission])
+        own_inputs = list(self._model.graph.inputs)
+        found = self._find_bounds(shape[:2])
+        time_major = self._choose_axis_order(found)
+        bounds = self._batch_first(found, time_major)
+        self._choices["steps"] = _describe_steps(found, own_inputs)
+        self._keep_padding_out(found, own_inputs, time_major)
 
         scores = _as_scores(g, self.emission)
         if self._options.allowed is not None:
@@ -69,17 +84,52 @@ class Attachment:
             scores = only_allowed(g, scores, allowed)
         if time_major:
             scores = g.op("Transpose", scores, perm=[1, 0, 2])
-        self._add_outputs(self._decode(scores, self._batch_first(bounds, time_major)))
+        self._add_outputs(self._decode(scores, bounds))
+        return self._choices
+
+    def _choose_axis_order(self, bounds: Bounds[ir.Value]) -> bool:
+        """Returns whether the emission is time-major."""
+        time_major = self._options.time_major
+        reason = "as asked"
+        if time_major is None:
+            time_major = axes.is_time_major(self.emission, bounds)
+            reason = "by their names"
+        if time_major is None:
+            reason = "assumed, since their names do not say; --time-major says otherwise"
+        order = "time first, [T,B,K]" if time_major else "batch first, [B,T,K]"
+        self._choices["axes"] = f"{order}, {reason}"
+        return bool(time_major)
+
+    def _keep_padding_out(
+        self, found: Bounds[ir.Value], own_inputs: list[ir.Value], time_major: bool
+    ) -> None:
+        if len(found.given) != 1:
+            return
+        (bound,) = found.given
+        is_added_lengths = (
+            bound is found.lengths and bound.is_graph_input() and bound not in own_inputs
+        )
+        if is_added_lengths:
+            nodes = pass_lengths(self._g, self._model, self.emission, bound, time_major)
+            if nodes:
+                self._choices["lengths"] = f"also passed to {', '.join(map(describe, nodes))}"
+        warn_of_leaks(self._model, self.emission, bound, is_added_lengths=is_added_lengths)
 
     def _full_transition(self, transition: ArrayLike | None) -> np.ndarray:
         """With the scheme's constraints, where they are wanted."""
         if transition is not None and not self._options.constrain:
             return as_transition(transition, self._labels)
         if self._labels is not None:
-            return constrain(transition, self._labels, scheme=self._options.scheme)
+            return constrain(
+                transition, self._labels, scheme=self._options.scheme, outside=self._options.outside
+            )
         if self._options.constrain:
             raise ValueError("constraints need labels")
         raise ValueError("give a transition, or labels to make one from")
+
+    def _tagging(self) -> Tagging:
+        assert self._labels is not None
+        return parse_labels(self._labels, self._options.scheme, self._options.outside)
 
     def _find_emission(self) -> ir.Value:
         graph = self._model.graph
@@ -120,7 +170,7 @@ class Attachment:
         """As the ops take them."""
         g = self._g
         mask = bounds.mask
-        if mask is not None and time_major != encoder.is_transposed(mask, self.emission):
+        if mask is not None and axes.is_mask_time_major(mask, self.emission, time_major):
             mask = g.op("Transpose", mask, perm=[1, 0])
         lengths = bounds.lengths
         if lengths is not None and len(shape_of(lengths) or ()) == 2:
@@ -159,9 +209,15 @@ class Attachment:
             self._store("labels", self._labels)
             if options.spans:
                 outputs["spans"] = tag_spans(
-                    g, path, self._labels, scheme=options.scheme, mask=mask, lengths=lengths
+                    g,
+                    path,
+                    self._labels,
+                    scheme=options.scheme,
+                    outside=options.outside,
+                    mask=mask,
+                    lengths=lengths,
                 )
-                self._store("entity_types", parse_labels(self._labels, options.scheme).entity_types)
+                self._store("entity_types", self._tagging().entity_types)
         return outputs
 
     def _store(self, key: str, names: list[str]) -> None:
@@ -193,6 +249,15 @@ class Attachment:
                 )
             renamed[free] = value
         add_outputs(self._model, renamed)
+
+
+def _describe_steps(bounds: Bounds[ir.Value], own_inputs: list[ir.Value]) -> str:
+    if not bounds.given:
+        return ALL_STEPS
+    bound = bounds.given[0]
+    role = "mask" if bound is bounds.mask else "lengths"
+    is_added = bound.is_graph_input() and bound not in own_inputs
+    return f"by the {role} {listed([bound])}{', a new input' if is_added else ''}"
 
 
 def _no_such_tensor(role: str, name: str, choices: str) -> ValueError:

@@ -74,22 +74,3 @@ def find_bounds(graph: ir.Graph) -> Bounds[ir.Value]:
             f"pass mask=False (--no-mask) to decode every step. Candidates: {listed(candidates)}"
         )
     return Bounds()
-
-
-def is_time_major(emission: ir.Value, lengths: ir.Value | None) -> bool:
-    """True only where the names of the axes say so."""
-    first, second, _ = shape_of(emission) or (None, None, None)
-    if lengths is not None and first != second:
-        batch, *_ = shape_of(lengths) or (None,)
-        if batch is not None and batch in (first, second):
-            return batch == second
-    return "batch" in str(second).lower() and "batch" not in str(first).lower()
-
-
-def is_transposed(mask: ir.Value, emission: ir.Value) -> bool:
-    """Whether the axes show that the mask's order is the opposite of the emission's."""
-    mask_shape = shape_of(mask)
-    emission_shape = shape_of(emission)
-    if not mask_shape or not emission_shape or None in mask_shape:
-        return False
-    return mask_shape[0] != mask_shape[-1] and mask_shape == emission_shape[1::-1]

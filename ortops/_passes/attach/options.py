@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 from ortops._tagging.labels import Labels
@@ -51,6 +51,11 @@ class AttachOptions:
     )
     scheme: str | None = _option(
         None, "BIO, IOB1, BIOES, BILOU or BMES. Left out, it is inferred from the labels.", "NAME"
+    )
+    outside: Sequence[str] = _option(
+        (),
+        "Labels that are in no entity, besides O and those in square or angle brackets.",
+        "LABEL",
     )
     constrain: bool = _option(
         False, "Forbid what the scheme forbids. With no transition, that is all that is done."
