@@ -79,8 +79,12 @@ def _has_id(row: _Row) -> bool:
 
 def _from_table(table: list[_Row], separator: str, source: str) -> list[str] | None:
     """None if the separator turns out to be part of the labels."""
-    table = [row for row in table if any(row.cells)]
-    if 2 * sum(map(_has_id, table)) <= len(table):
+    table = [row for row in table if row.filled]
+    if not table:
+        return None
+    from_first_id = list(itertools.dropwhile(lambda row: not _has_id(row), table))
+    has_ids = 2 * sum(map(_has_id, table)) > len(from_first_id) and len(from_first_id) > 1
+    if not has_ids and not all(map(_has_id, table)):
         return _from_table_without_ids(table, source)
 
     has_two_columns = any(len(row.cells) == 2 for row in table)

@@ -87,7 +87,7 @@ POS = ["NN", ",", '"', ";", "Case=Nom|Number=Sing"]
         ("\n".join(POS), POS),
         ("".join(f"{tag}\t{label}\n" for tag, label in enumerate(POS)), POS),
         ("".join(f"{tag},{label}\n" for tag, label in enumerate(POS)), POS),
-        ("A=1|B=2\nA=2|B=2\n", ["A=1|B=2", "A=2|B=2"]),
+        ("A=x|B=y\nA=y|B=y\n", ["A=x|B=y", "A=y|B=y"]),
         ("O\nO\nB-x", ["O", "O", "B-x"]),
         ('{"id2label": ["O", "B-PER", "I-PER"]}', BIO),
         ('{"label2id": {"B-PER": "1", "O": "0", "I-PER": "2"}}', BIO),
