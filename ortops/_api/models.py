@@ -14,7 +14,7 @@ from ortops._passes import fallback
 from ortops._passes import lower as lowering
 from ortops._passes.check import check_with_onnx, infer_and_check
 from ortops._passes.infer import without_weights
-from ortops._passes.opset import raise_opset
+from ortops._passes.opset import raise_opset, settle_our_version
 from ortops._passes.prepare import data_inputs, prepare
 from ortops._runtime.missing_types import fill_missing_types
 
@@ -22,14 +22,18 @@ from ortops._runtime.missing_types import fill_missing_types
 def save(model: ModelLike, path: str | os.PathLike) -> None:
     """Writes a model atomically.
 
-    One over 2 GB, or one read from a path with external data, gets a `.data` file.
+    One over 2 GB, or one read from a path with external data, gets a `.data` file. A data file
+    of the model that is read is never overwritten.
     """
-    write(load(model), path)
+    loaded = load(model)
+    settle_our_version(loaded)
+    write(loaded, path)
 
 
 def infer_shapes(model: ModelLike) -> onnx.ModelProto:
     """Adds `value_info`, which is how ONNX Runtime learns the shapes of these ops' outputs."""
     loaded = load(model)
+    settle_our_version(loaded)
     infer_and_check(loaded)
     return to_proto(loaded)
 
@@ -37,6 +41,7 @@ def infer_shapes(model: ModelLike) -> onnx.ModelProto:
 def check(model: ModelLike) -> None:
     """Raises ValueError, naming the node, for what onnx's full check refuses or lets through."""
     loaded = load(model, to_rewrite=False)
+    settle_our_version(loaded)
     as_given = without_weights(loaded)
     prepare(loaded)  # First, since it has the better messages.
     check_with_onnx(as_given)

@@ -9,12 +9,12 @@ import onnx_ir as ir
 import onnxruntime
 
 from ortops._api.models import lower_in_place
-from ortops._graph.load import ModelLike, load
+from ortops._graph.load import ModelLike, OrtFormatError, load
 from ortops._graph.save import fits_one_file
 from ortops._passes.prepare import data_inputs, prepare
 from ortops._runtime.extensions.kernels import load_package
 from ortops._runtime.extensions.rewrite import point_at_kernels
-from ortops._runtime.hosting import Providers, open_session
+from ortops._runtime.hosting import Providers, open_ort_format, open_session
 from ortops._runtime.missing_types import fill_types_or_assume
 
 BACKENDS = ("native", "extensions", "portable")
@@ -30,11 +30,16 @@ def session(
     """Opens a model on the "native", "extensions" or "portable" back end.
 
     The libraries that the model needs are registered on `sess_options`, which can be used again for
-    other sessions.
+    other sessions. The native back end also opens ONNX Runtime's `.ort` format.
     """
     if backend not in BACKENDS:
         raise ValueError(f"backend is {backend!r}, but must be one of {', '.join(BACKENDS)}")
-    loaded = load(model, to_rewrite=backend != "native")
+    try:
+        loaded = load(model, to_rewrite=backend != "native")
+    except OrtFormatError:
+        if backend != "native" or isinstance(model, onnx.ModelProto):
+            raise
+        return open_ort_format(os.fspath(model), sess_options, providers)
     unchanged = None
     if backend == "portable":
         lower_in_place(loaded)

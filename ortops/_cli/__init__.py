@@ -11,7 +11,7 @@ from typing import NoReturn
 import onnxruntime
 
 from ortops._cli import attach, check, convert, lib_path, lower, verify
-from ortops._cli._common import one_line
+from ortops._cli._common import check_output, one_line
 
 _COMMANDS = {
     "attach": attach,
@@ -54,12 +54,12 @@ def _reason(error: Exception) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
-    onnxruntime.set_default_logger_severity(
-        _ONLY_FATAL
-    )  # It would log each error as well as raise it.
+    # It would log each error as well as raise it.
+    onnxruntime.set_default_logger_severity(_ONLY_FATAL)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            check_output(arguments)
             arguments.run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import argparse
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._api.models import embed_fallback_in_place
-from ortops._graph.save import write
+from ortops._graph.load import data_files, load
+from ortops._graph.save import check_target, write
 
 
 def one_line(message: object) -> str:
@@ -40,7 +42,29 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def write_output(model: ir.Model, arguments: argparse.Namespace) -> None:
+def check_output(arguments: argparse.Namespace) -> None:
+    """Of the files that a command names, only the model may be its output too."""
+    if getattr(arguments, "output", None) is None:
+        return
+    named = []
+    for name, value in vars(arguments).items():
+        if name not in ("model", "output"):
+            named += value if isinstance(value, list) else [value]
+    check_target(arguments.output, [path for path in named if isinstance(path, Path)])
+
+
+def load_to_rewrite(arguments: argparse.Namespace) -> ir.Model:
+    """Refuses, before any long work, an output that holds the model's weights."""
+    model = load(arguments.model)
+    check_target(arguments.output, data_files(model))
+    return model
+
+
+def write_output(
+    model: ir.Model, arguments: argparse.Namespace, also_read: Iterable[Path | None] = ()
+) -> None:
+    """Never over the model's data files, nor over those in `also_read`."""
+    check_target(arguments.output, [*data_files(model), *filter(None, also_read)])
     if arguments.fallback:
         embed_fallback_in_place(model)
     write(model, arguments.output)

@@ -8,6 +8,8 @@ from pathlib import Path
 from ortops import paddle
 from ortops._cli._common import add_output_arguments, write_output
 from ortops._graph.load import load
+from ortops._graph.save import check_target
+from ortops.paddle._program import locate, read_program
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,4 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    write_output(load(paddle.convert(arguments.model)), arguments)
+    sources = _files_of(arguments.model)
+    check_target(arguments.output, sources)
+    write_output(load(paddle.convert(arguments.model)), arguments, also_read=sources)
+
+
+def _files_of(model: Path) -> list[Path]:
+    program, combined_weights = locate(model)
+    if combined_weights is not None:
+        return [program, combined_weights]
+    variables = read_program(program).variables
+    weights = [name for name, variable in variables.items() if variable.is_weight]
+    return [program, *(program.parent / name for name in weights)]

@@ -6,8 +6,7 @@ import argparse
 from pathlib import Path
 
 from ortops._api.models import lower_in_place
-from ortops._cli._common import add_output_arguments, write_output
-from ortops._graph.load import load
+from ortops._cli._common import add_output_arguments, load_to_rewrite, write_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model = load(arguments.model)
+    model = load_to_rewrite(arguments)
     if not arguments.fallback:
         lower_in_place(model)
     write_output(model, arguments)

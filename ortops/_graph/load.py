@@ -1,24 +1,39 @@
-"""Reads models. Weights in external data stay on disk until they are needed."""
+"""Reads models. Large weights stay in their files, or in the caller's bytes, until needed."""
 
 from __future__ import annotations
 
 import os
+import uuid
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from ortops._graph.walk import graphs_of, tensors_of
+from ortops._graph.external import DataFiles
+from ortops._graph.optimized import ORT_HEADER_BYTES, drop_idle_imports, is_ort_format
+from ortops._graph.skim import skim
+from ortops._graph.stored import Source, StoredTensor, replace_tensors
 
 ModelLike = onnx.ModelProto | str | os.PathLike | bytes
 
-SMALL_BYTES = 1024  # Shapes and axes, which inference has to read.
+_DATA_FILES = "ortops.data_files"
+_OWN_FILE = f"#{uuid.uuid4()}"  # A location that no model can have.
+
+
+class OrtFormatError(ValueError):
+    """The model is a flatbuffer, which only ONNX Runtime reads."""
 
 
 def load(model: ModelLike, *, to_rewrite: bool = True) -> ir.Model:
-    """A copy that may be changed."""
-    proto = _as_proto(model)
+    """A copy that may be changed. Its weights can be read only while its files stay as they are."""
+    path = Path(model) if isinstance(model, str | os.PathLike) else None
+    if isinstance(model, onnx.ModelProto):
+        source = None
+        proto = model
+    else:
+        source = _source_of(model)
+        proto = _parse(source, str(path or "the data"))
     if to_rewrite and proto.graph.sparse_initializer:
         raise ValueError(
             "the model has sparse initializers, which cannot be carried over; make them dense"
@@ -26,28 +41,55 @@ def load(model: ModelLike, *, to_rewrite: bool = True) -> ir.Model:
     loaded = _deserialize(proto)
     if "ai.onnx" in loaded.opset_imports:
         loaded.opset_imports.setdefault("", loaded.opset_imports.pop("ai.onnx"))
-    if isinstance(model, str | os.PathLike):
-        _find_external_data(loaded, Path(model).absolute().parent)
-        read_external_data(loaded, up_to=SMALL_BYTES)
+    drop_idle_imports(loaded)
+
+    files = DataFiles(path)
+
+    def find(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if not isinstance(tensor, ir.ExternalTensor):
+            return tensor
+        if source and tensor.location == _OWN_FILE:
+            return StoredTensor(tensor, source, is_external=False)
+        return files.find(tensor)
+
+    replace_tensors(loaded, find)
+    for sparse in proto.graph.sparse_initializer:  # onnx_ir drops them, but ONNX Runtime does not.
+        find(ir.serde.deserialize_tensor(sparse.values))
+        find(ir.serde.deserialize_tensor(sparse.indices))
+    loaded.meta[_DATA_FILES] = set(files.paths)
     return loaded
 
 
-def _as_proto(model: ModelLike) -> onnx.ModelProto:
-    if isinstance(model, onnx.ModelProto):
-        return model
+def data_files(model: ir.Model) -> set[Path]:
+    """Those that the model had when it was loaded, even if it has no use for them any more."""
+    return model.meta.get(_DATA_FILES, set())
+
+
+def _source_of(model: str | os.PathLike | bytes) -> Source:
     if isinstance(model, bytes):
-        return _parse(model, "the data")
-    if isinstance(model, str | os.PathLike):
-        return _parse(Path(model).read_bytes(), os.fspath(model))
-    raise TypeError(f"model is a {type(model).__name__}, but must be a ModelProto, a path or bytes")
+        return Source(model)
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            f"model is a {type(model).__name__}, but must be a ModelProto, a path or bytes"
+        )
+    path = Path(model)
+    if not path.is_file():
+        return Source(path.read_bytes())  # A pipe can be read only once. The rest raise.
+    return Source(path.absolute())
 
 
-def _parse(data: bytes, source: str) -> onnx.ModelProto:
-    problem = f"{source} is not an ONNX model, or is truncated"
-    try:
-        proto = onnx.ModelProto.FromString(data)
-    except DecodeError:
-        raise ValueError(problem) from None
+def _parse(source: Source, name: str) -> onnx.ModelProto:
+    problem = f"{name} is not an ONNX model, or is truncated"
+    with source.open() as file:
+        if is_ort_format(file.read(ORT_HEADER_BYTES)):
+            raise OrtFormatError(
+                f"{name} is in ONNX Runtime's .ort format, which only ortops.session opens, on the "
+                "native back end; use the .onnx file that it was made from"
+            )
+        try:
+            proto = skim(file, source.size, _OWN_FILE)
+        except DecodeError:
+            raise ValueError(problem) from None
     if not proto.HasField("graph") or not proto.opset_import:
         raise ValueError(f"{problem}: it lacks a graph or an opset")
     return proto
@@ -57,38 +99,11 @@ def _deserialize(proto: onnx.ModelProto) -> ir.Model:
     try:
         return ir.serde.deserialize_model(proto)
     except ir.serde.SerdeError as error:
-        cause: BaseException = error
-        while cause.__cause__:
-            cause = cause.__cause__
-        raise ValueError(f"the model is malformed: {cause}") from None
+        raise ValueError(f"the model is malformed: {first_cause(error)}") from None
 
 
-def _find_external_data(model: ir.Model, folder: Path) -> None:
-    for tensor in tensors_of(model):
-        if not isinstance(tensor, ir.ExternalTensor):
-            continue
-        tensor.base_dir = folder
-        path = Path(tensor.path)
-        if not path.is_file():
-            raise FileNotFoundError(f"the model keeps {tensor.name!r} in {path}, which is missing")
-        if path.stat().st_size < (tensor.offset or 0) + tensor.nbytes:
-            raise ValueError(f"{path} is truncated: it ends before the end of {tensor.name!r}")
-
-
-def read_external_data(model: ir.Model, up_to: float) -> None:
-    """Brings the tensors of at most that many bytes into memory."""
-
-    def read(tensor: ir.TensorProtocol | None) -> ir.TensorProtocol | None:
-        # Without a folder, as in a ModelProto that was loaded without its data, the reference
-        # stays.
-        if isinstance(tensor, ir.ExternalTensor) and tensor.base_dir and tensor.nbytes <= up_to:
-            return ir.external_data.convert_tensors_from_external([tensor])[0]
-        return tensor
-
-    for graph in graphs_of(model):
-        for value in graph.initializers.values():
-            value.const_value = read(value.const_value)
-        for node in graph:
-            for name, attribute in list(node.attributes.items()):
-                if isinstance(attribute.value, ir.ExternalTensor):
-                    node.attributes[name] = ir.Attr(name, attribute.type, read(attribute.value))
+def first_cause(error: BaseException) -> BaseException:
+    """onnx_ir wraps an error once for each level of the model."""
+    while error.__cause__:
+        error = error.__cause__
+    return error

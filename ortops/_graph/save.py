@@ -3,51 +3,71 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
-from ortops._graph.load import SMALL_BYTES, read_external_data
+from ortops._graph.load import data_files, first_cause
+from ortops._graph.stored import StoredTensor, replace_tensors
 from ortops._graph.walk import tensors_of
 
 _LARGEST_FILE = 2**31 - 2**26  # Protobuf's limit, less room for the graph.
+_SMALL_BYTES = 1024  # Shapes and axes, which inference cannot read from a data file.
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
     """With all its weights in memory, as onnx.load gives a model."""
-    read_external_data(model, up_to=math.inf)
-    return ir.serde.serialize_model(model)
+    replace_tensors(model, _in_memory)
+    try:
+        return ir.serde.serialize_model(model)
+    except ir.serde.SerdeError as error:
+        raise first_cause(error) from None
+
+
+def _in_memory(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+    """For a model that onnx_ir loaded. A reference without a folder stays."""
+    if isinstance(tensor, ir.ExternalTensor) and tensor.base_dir:
+        return ir.external_data.convert_tensors_from_external([tensor])[0]
+    return tensor
+
+
+def weight_bytes(model: ir.Model) -> int:
+    return sum(tensor.nbytes for tensor in tensors_of(model))
 
 
 def fits_one_file(model: ir.Model) -> bool:
-    return sum(tensor.nbytes for tensor in tensors_of(model)) < _LARGEST_FILE
+    return weight_bytes(model) < _LARGEST_FILE
+
+
+def check_target(path: str | os.PathLike, inputs: Iterable[str | os.PathLike] = ()) -> None:
+    """Refuses a path that cannot be written, or that is one of `inputs` under any name."""
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise ValueError(f"cannot write {path}: it is not a regular file")
+    for other in inputs:
+        if os.path.exists(other) and target.samefile(other):
+            raise ValueError(
+                f"cannot write {path}: that would overwrite the input {other}; choose another name"
+            )
 
 
 def write(model: ir.Model, path: str | os.PathLike) -> None:
     """Atomically. A model that is over 2 GB, or that came with external data, gets a data file."""
+    check_target(path, data_files(model))
     target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot write {path}: it is not a regular file")
-    has_external_data = any(isinstance(tensor, ir.ExternalTensor) for tensor in tensors_of(model))
-
-    with (
-        tempfile.TemporaryDirectory(dir=target.parent, prefix=".ortops-") as folder,
-        contextlib.ExitStack() as undo,
-    ):
-        draft = Path(folder, target.name)
-        if has_external_data or not fits_one_file(model):
-            data = _unused_data_file(target)
-            ir.save(model, draft, "protobuf", data.name, SMALL_BYTES + 1, convert_attributes=True)
-            if draft.with_name(data.name).exists():
-                os.replace(draft.with_name(data.name), data)
-                undo.callback(data.unlink)
+    with _drafts_in(target.parent) as drafts, contextlib.ExitStack() as undo:
+        draft = Path(drafts, target.name)
+        if any(map(_is_external, tensors_of(model))) or not fits_one_file(model):
+            _write_with_data(model, draft, Path(path), undo)
         else:
             draft.write_bytes(to_proto(model).SerializeToString())
         if target.exists():
@@ -56,11 +76,38 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
         undo.pop_all()
 
 
-def _unused_data_file(target: Path) -> Path:
+def _is_external(tensor: ir.TensorProtocol) -> bool:
+    if isinstance(tensor, StoredTensor):
+        return tensor.is_external
+    return isinstance(tensor, ir.ExternalTensor)
+
+
+def _drafts_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(dir=folder, prefix=".ortops-")
+
+
+def _write_with_data(model: ir.Model, draft: Path, path: Path, undo: contextlib.ExitStack) -> None:
+    """Readers look for data beside the path that they are given, be it a symlink or its target."""
+    beside_target = draft.parent.parent
+    beside_path = Path(os.path.realpath(path.parent))
+    name = _unused_data_name(path.name, [beside_target, beside_path])
+    ir.save(model, draft, "protobuf", name, _SMALL_BYTES + 1, convert_attributes=True)
+    data = draft.with_name(name)
+    if not data.exists() or not data.stat().st_size:
+        return  # Every tensor was small.
+    if beside_path != beside_target:
+        # A copy, since onnx.load refuses data that is a link of either kind.
+        undo.callback((beside_path / name).unlink, missing_ok=True)
+        shutil.copyfile(data, beside_path / name)
+    os.replace(data, beside_target / name)
+    undo.callback((beside_target / name).unlink)
+
+
+def _unused_data_name(model_name: str, folders: list[Path]) -> str:
     """The model being replaced, or another, may still need a data file that is there."""
-    data = target.with_name(f"{target.name}.data")
+    name = f"{model_name}.data"
     number = 0
-    while os.path.lexists(data):
+    while any(os.path.lexists(folder / name) for folder in folders):
         number += 1
-        data = target.with_name(f"{target.name}.{number}.data")
-    return data
+        name = f"{model_name}.{number}.data"
+    return name

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import onnx
 import onnx_ir as ir
 
-from ortops._graph.walk import graphs_of
+from ortops._graph.optimized import disguise_fused_ops
+from ortops._graph.stored import replace_tensors
 from ortops._ops import schemas
 
 _MOST_ELEMENTS_OF_SHAPE_DATA = 1024
@@ -32,25 +33,43 @@ def _is_weight(tensor: ir.TensorProtocol) -> bool:
     return tensor.size > _MOST_ELEMENTS_OF_SHAPE_DATA and not may_be_lengths
 
 
+class HiddenWeights:
+    """Stands references in for weights, while onnx's own tools work on a model."""
+
+    def __init__(self) -> None:
+        self._by_location: dict[str, ir.TensorProtocol] = {}
+
+    def hide(self, model: ir.Model) -> onnx.ModelProto:
+        """A copy that is small enough to serialise for any model."""
+        try:
+            replace_tensors(model, self._reference)
+            proto = ir.serde.serialize_model(model)
+        finally:
+            self.restore(model)
+        disguise_fused_ops(proto)
+        return proto
+
+    def restore(self, model: ir.Model) -> None:
+        replace_tensors(model, self._weight)
+
+    def _reference(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if not _is_weight(tensor):
+            return tensor
+        location = f"#{len(self._by_location)}"  # onnx looks for no file whose name starts with #.
+        self._by_location[location] = tensor
+        shape = ir.Shape(tensor.shape.numpy())
+        name = tensor.name or ""
+        return ir.ExternalTensor(location, None, None, tensor.dtype, shape=shape, name=name)
+
+    def _weight(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if isinstance(tensor, ir.ExternalTensor):
+            return self._by_location.get(str(tensor.location), tensor)
+        return tensor
+
+
 def without_weights(model: ir.Model) -> onnx.ModelProto:
-    """A copy for onnx's inference and checker, small enough to serialise for any model."""
-    hidden = {
-        value: value.const_value
-        for graph in graphs_of(model)
-        for value in graph.initializers.values()
-        if value.const_value is not None and _is_weight(value.const_value)
-    }
-    try:
-        for value, tensor in hidden.items():
-            # onnx looks for no file whose name starts with #.
-            shape = ir.Shape(tensor.shape.numpy())
-            value.const_value = ir.ExternalTensor(
-                "#", None, None, tensor.dtype, shape=shape, name=value.name or ""
-            )
-        proto = ir.serde.serialize_model(model)
-    finally:
-        for value, tensor in hidden.items():
-            value.const_value = tensor
+    """A copy for onnx's inference and checker."""
+    proto = HiddenWeights().hide(model)
 
     # From IR version 4, an initializer that is also an input is only a default, and gives no shape.
     if proto.ir_version > 3:

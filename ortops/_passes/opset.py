@@ -1,4 +1,4 @@
-"""Raises an old model to the oldest opset that the bodies and the builders are written for."""
+"""Brings a model's opsets to those that the bodies and the builders are written for."""
 
 from __future__ import annotations
 
@@ -6,15 +6,29 @@ import onnx
 import onnx.version_converter
 import onnx_ir as ir
 
-from ortops._graph.save import fits_one_file, to_proto
+from ortops._graph.optimized import ANY_VERSION, reveal_fused_ops
+from ortops._graph.walk import roots_of
 from ortops._graph.writer import DEFAULT_OPSET, OLDEST_OPSET
+from ortops._ops import our_nodes, version_for
+from ortops._ops.spec import DOMAIN
+from ortops._passes.infer import HiddenWeights
 
 _IR_VERSION_OF_OLDEST_OPSET = 7
 _ERRORS = (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError)
 
 
+def settle_our_version(model: ir.Model) -> None:
+    """Replaces the version that ONNX Runtime writes for a custom domain by the one needed."""
+    roots = roots_of(model)
+    for root in roots:
+        if root.opset_imports.get(DOMAIN) == ANY_VERSION:
+            nodes = (node for other in roots for node in our_nodes(other))
+            root.opset_imports[DOMAIN] = version_for(nodes)
+
+
 def raise_opset(model: ir.Model) -> bool:
     """Returns whether the graph was replaced. Then its values need their types inferred again."""
+    settle_our_version(model)
     version = model.opset_imports.setdefault("", DEFAULT_OPSET)
     if version >= OLDEST_OPSET:
         return False
@@ -22,12 +36,15 @@ def raise_opset(model: ir.Model) -> bool:
         f"the model has opset {version}, but needs {OLDEST_OPSET} or newer, "
         "and onnx could not convert it"
     )
-    if model.functions or not fits_one_file(model):
-        raise ValueError(f"{problem}: it has functions or is over 2 GB")
+    if model.functions:
+        raise ValueError(f"{problem}: it has functions")
+    weights = HiddenWeights()
     try:
-        converted = onnx.version_converter.convert_version(to_proto(model), OLDEST_OPSET)
+        converted = onnx.version_converter.convert_version(weights.hide(model), OLDEST_OPSET)
     except _ERRORS as error:
         raise ValueError(f"{problem}: {error}") from None
     model.graph = ir.serde.deserialize_model(converted).graph
+    weights.restore(model)
+    reveal_fused_ops(model)
     model.ir_version = max(model.ir_version, _IR_VERSION_OF_OLDEST_OPSET)
     return True

@@ -9,6 +9,7 @@ from ortops._graph.walk import roots_of
 from ortops._ops import OPS, our_nodes, version_for
 from ortops._ops.spec import DOMAIN, VARIANT
 from ortops._passes.check import check_versions, infer_and_check
+from ortops._passes.opset import settle_our_version
 
 
 def prepare(model: ir.Model) -> bool:
@@ -16,6 +17,7 @@ def prepare(model: ir.Model) -> bool:
 
     If not, the model as it was given runs just as well.
     """
+    settle_our_version(model)
     check_versions(model)
     _drop_fallbacks(model)
     has_inlined = _inline_functions(model)

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-import tempfile
-import weakref
+import importlib.util
+import mmap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import onnx
 import onnx_ir as ir
 import onnxruntime
 
-from ortops._graph.save import fits_one_file, to_proto, write
-from ortops._graph.walk import graphs_of
+from ortops._graph.save import fits_one_file, to_proto, weight_bytes
+from ortops._graph.walk import graphs_of, tensors_of
 from ortops._graph.writer import DEFAULT_IR_VERSION, DEFAULT_OPSET
 from ortops._ops.spec import DOMAIN
 from ortops._runtime.extensions import kernels
 from ortops._runtime.extensions.session import ExtensionsSession
 from ortops._runtime.native import get_library_path
+from ortops._runtime.temporary import TemporaryExtensionsSession, TemporaryModel, TemporarySession
 
 # As InferenceSession takes them: names, each perhaps with its options.
 Providers = Sequence[str | tuple[str, dict[Any, Any]]] | None
+
+_FEW_BYTES = 2**24  # Below this, copies of the weights in memory do not matter.
 
 
 def open_session(
@@ -35,24 +37,54 @@ def open_session(
     """`unchanged` is the model's path or bytes, if ONNX Runtime can read those instead."""
     domains = {node.domain for graph in graphs_of(model) for node in graph}
     options = _with_libraries(options, domains)
-    kind = ExtensionsSession if kernels.PRIVATE_DOMAIN in domains else onnxruntime.InferenceSession
-    if providers is None:
-        providers = ["CPUExecutionProvider"]
+    providers = _or_cpu(providers)
+    has_our_kernels = kernels.PRIVATE_DOMAIN in domains
+    if unchanged is None and (files := _temporary_files(model, options)):
+        if has_our_kernels:
+            return TemporaryExtensionsSession(files, options, providers)
+        return TemporarySession(files, options, providers)
+    kind = ExtensionsSession if has_our_kernels else onnxruntime.InferenceSession
+    return kind(unchanged or to_proto(model).SerializeToString(), options, providers)
 
-    if unchanged is not None:
-        return kind(unchanged, options, providers)
-    if fits_one_file(model):
-        return kind(to_proto(model).SerializeToString(), options, providers)
-    folder = tempfile.mkdtemp(prefix="ortops-")
-    path = os.path.join(folder, "model.onnx")
+
+def open_ort_format(
+    model: str | bytes, options: onnxruntime.SessionOptions | None, providers: Providers
+) -> onnxruntime.InferenceSession:
+    """Its nodes cannot be read here, so it gets every library whose domain it mentions."""
+    domains = {DOMAIN}
+    if importlib.util.find_spec("onnxruntime_extensions"):
+        domains |= _mentioned(model, [kernels.PRIVATE_DOMAIN, *kernels.OWN_DOMAINS])
+    if isinstance(model, str) and not model.endswith(".ort"):
+        model = Path(model).read_bytes()  # ONNX Runtime tells a file's format by its name.
+    kind = ExtensionsSession if kernels.PRIVATE_DOMAIN in domains else onnxruntime.InferenceSession
+    return kind(model, _with_libraries(options, domains), _or_cpu(providers))
+
+
+def _mentioned(model: str | bytes, words: list[str]) -> set[str]:
+    if isinstance(model, bytes):
+        return {word for word in words if word.encode() in model}
+    with open(model, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return {word for word in words if data.find(word.encode()) >= 0}
+
+
+def _or_cpu(providers: Providers) -> Providers:
+    return ["CPUExecutionProvider"] if providers is None else providers
+
+
+def _temporary_files(model: ir.Model, options: onnxruntime.SessionOptions) -> TemporaryModel | None:
+    """None if the model is better passed as bytes."""
+    if not fits_one_file(model):
+        return TemporaryModel(model)
+    if weight_bytes(model) < _FEW_BYTES:
+        return None
+    if options.optimized_model_filepath:
+        return None  # The saved model would refer to the temporary data file.
+    if any(isinstance(tensor, ir.ExternalTensor) for tensor in tensors_of(model)):
+        return None  # Only ONNX Runtime knows the folder, from its options.
     try:
-        write(model, path)
-        session = kind(path, options, providers)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    weakref.finalize(session, shutil.rmtree, folder, ignore_errors=True)
-    return session
+        return TemporaryModel(model)
+    except OSError:  # The disk is full or read-only.
+        return None
 
 
 def _with_libraries(
