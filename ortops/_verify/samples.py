@@ -1,39 +1,45 @@
-"""Checks sample inputs against a model, and compares outputs."""
+"""Checks sample inputs against a model, runs them, and compares outputs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-import onnx_ir as ir
+import onnxruntime
 
-from ortops._graph.shapes import fits, shape_of, show
-from ortops._graph.walk import fed_inputs
+from ortops._graph.shapes import fits, show
+from ortops._verify.signature import Signature
 
 Arrays = Mapping[str, np.ndarray]
 
 
-def check_sample(model: ir.Model, sample: Arrays, source: str) -> None:
-    inputs = {value.name or "": value for value in model.graph.inputs}
+def check_sample(signature: Signature, sample: Arrays, source: str) -> None:
+    inputs = {each.name: each for each in signature.inputs}
     if unknown := sample.keys() - inputs.keys():
         raise ValueError(
-            f"{source} has {min(unknown)!r}, but the model's inputs are {', '.join(inputs)}"
+            f"{source} has {min(unknown)!r}, but the model's inputs are {', '.join(inputs)}. "
+            "An export drops an input that only Python read, and freezes the sample's values"
         )
-    for value in fed_inputs(model.graph):
-        if value.name not in sample:
-            raise ValueError(f"{source} lacks the input {value.name!r}")
+    for each in signature.inputs:
+        if each.is_required and each.name not in sample:
+            raise ValueError(f"{source} lacks the input {each.name!r}")
     for name, array in sample.items():
         dtype = inputs[name].dtype
-        if dtype is not None and dtype != ir.DataType.STRING and array.dtype != dtype.numpy():
-            raise ValueError(
-                f"{source}: {name!r} is {array.dtype}, but the model takes {dtype.numpy()}"
-            )
-        shape = shape_of(inputs[name])
+        if dtype is not None and array.dtype != dtype:
+            raise ValueError(f"{source}: {name!r} is {array.dtype}, but the model takes {dtype}")
+        shape = inputs[name].shape
         if shape is not None and not fits(array.shape, shape):
             raise ValueError(
                 f"{source}: {name!r} has shape {show(array.shape)}, "
                 f"but the model takes {show(shape)}"
             )
+
+
+def run(session: onnxruntime.InferenceSession, feed: Arrays) -> dict[str, np.ndarray]:
+    """The outputs that are tensors, by name. Copies, since a view keeps the session's memory."""
+    names = [output.name for output in session.get_outputs()]
+    outputs = zip(names, session.run(None, dict(feed)), strict=True)
+    return {name: array.copy() for name, array in outputs if isinstance(array, np.ndarray)}
 
 
 def differences(actual: Arrays, expected: Arrays, tolerance: float) -> Iterator[str]:
