@@ -8,16 +8,22 @@ import onnx
 import onnx_ir as ir
 
 from ortops._graph.shapes import fits, show, type_name
-from ortops._graph.walk import describe, roots_of
+from ortops._graph.walk import describe, graphs_of, roots_of
 from ortops._ops import OPS, newest_version, our_nodes
 from ortops._ops.attribute import node_attributes
 from ortops._ops.operand import Operand
 from ortops._ops.spec import DOMAIN, Op, Port
 from ortops._passes.infer import annotate, onnx_errors_as_value_errors
 
+_AFTER_FLOAT16 = (
+    "A float16 converter does this. Convert the encoder and then attach the CRF, or give the "
+    "converter our ops in op_block_list, with force_fp16_initializers=True"
+)
+
 
 def infer_and_check(model: ir.Model) -> None:
     check_versions(model)
+    _check_weight_types(model)
     annotate(model)
     for root in roots_of(model):
         for node in our_nodes(root):
@@ -25,6 +31,16 @@ def infer_and_check(model: ir.Model) -> None:
                 _check_node(node)
             except ValueError as error:
                 raise ValueError(f"{describe(node)}: {error}") from None
+
+
+def _check_weight_types(model: ir.Model) -> None:
+    for graph in graphs_of(model):
+        for name, value in graph.initializers.items():
+            stored = None if value.const_value is None else value.const_value.dtype
+            if (value.dtype, stored) == (ir.DataType.FLOAT16, ir.DataType.FLOAT):
+                raise ValueError(
+                    f"the weight {name!r} is declared as float16, but is float. {_AFTER_FLOAT16}"
+                )
 
 
 def check_versions(model: ir.Model) -> None:
@@ -76,9 +92,9 @@ def _check_output(op: Op, port: Port, value: ir.Value, inferred: Operand) -> Non
     declared = Operand.of_value(port.name, value)
     blamed = f"{op.name}: {port.name} is declared as"
     if declared.dtype and inferred.dtype and declared.dtype != inferred.dtype:
-        raise ValueError(
-            f"{blamed} {type_name(declared.dtype)}, but is {type_name(inferred.dtype)}"
-        )
+        problem = f"{blamed} {type_name(declared.dtype)}, but is {type_name(inferred.dtype)}"
+        was_halved = (declared.dtype, inferred.dtype) == (ir.DataType.FLOAT16, ir.DataType.FLOAT)
+        raise ValueError(f"{problem}. {_AFTER_FLOAT16}" if was_halved else problem)
     if inferred.shape is not None and not fits(declared.shape, inferred.shape):
         raise ValueError(f"{blamed} {show(declared.shape or ())}, but is {show(inferred.shape)}")
 

@@ -4,13 +4,11 @@ import re
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
 import ortops
-from ortops._passes.fallback import check_fallback
 from tests.cases import TABLES
 from tests.support import ROOT, assert_same, i64, one_node, stock_session, value_info
 
@@ -108,8 +106,10 @@ def test_float16_with_our_ops_blocked(float16, model, keep_io_types):
 
 @pytest.mark.parametrize("opens", [ortops.check, ortops.session])
 def test_float16_of_our_ops_is_refused(float16, opens):
-    with pytest.raises(ValueError, match="score is declared as float16, but is float"):
+    with pytest.raises(ValueError, match=r"score is declared as float16.*op_block_list"):
         opens(float16.convert_float_to_float16(tagger()))
+    with pytest.raises(ValueError, match=r"weight .* as float16.*force_fp16_initializers"):
+        opens(float16.convert_float_to_float16(tagger(), op_block_list=CRF_OPS))
 
 
 def test_fusions_without_a_session(model):
@@ -164,7 +164,7 @@ def test_onnxslim(slim, model):
     count = len(model.functions)
     slimmed = slim(model)
     assert len(slimmed.functions) == count
-    check_fallback(ir.from_proto(slimmed))
+    ortops.check(slimmed)
     assert_tags(slimmed, 1e-5)
 
 
@@ -182,12 +182,12 @@ def test_overloads_that_onnxslim_drops_are_named_and_repaired(slim):
     with pytest.warns(UserWarning, match="already has"):
         twice = ortops.attach_crf(tagger(), TRANSITION, emission="logits", pad_value=-1)
     embedded = ortops.embed_fallback(twice)
-    check_fallback(ir.from_proto(embedded))
+    ortops.check(embedded)
     slimmed = slim(embedded)
     with pytest.raises(ValueError, match=r"lost the overload.*embed_fallback on it again"):
-        check_fallback(ir.from_proto(slimmed))
+        ortops.check(slimmed)
     repaired = ortops.embed_fallback(slimmed)
-    check_fallback(ir.from_proto(repaired))
+    ortops.check(repaired)
     expected = ortops.session(twice).run(None, FEED)
     assert_same(stock_session(repaired).run(None, FEED), expected, 1e-5)
 
@@ -197,7 +197,7 @@ def test_a_body_with_too_few_parameters_is_named():
     (function,) = (function for function in damaged.functions if function.name == "CrfDecoding")
     del function.input[2:4]
     with pytest.raises(ValueError, match="it has 5 inputs, but its fallback body 3"):
-        check_fallback(ir.from_proto(damaged))
+        ortops.check(damaged)
 
 
 def test_the_manuals_triton_configuration():
