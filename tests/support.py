@@ -5,9 +5,6 @@ import functools
 import json
 import os
 import re
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import ml_dtypes
@@ -21,7 +18,6 @@ import ortops
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
-HIDE_TORCH = "import sys; sys.modules['torch'] = None\n"
 ANY_TYPE = [np.dtype(name) for name in "f4 f8 f2 ? i1 i2 i4 i8 u1 u2 u4 u8".split()] + [
     np.dtype(ml_dtypes.bfloat16)
 ]
@@ -202,17 +198,3 @@ def assert_failed_check(message, op, check):
     """ONNX Runtime's error names the node, whose name may have gained a prefix or a number."""
     assert check is not None, f"the case names no portable check, but one failed: {message}"
     assert re.search(rf"Name:'[^']*{op}: {re.escape(check)}(_\d+)*'", message), message
-
-
-def python(source, *arguments, with_torch=False, **kwargs):
-    """Runs source in a new process, which must exit cleanly, and returns what it printed.
-
-    Unless asked for, torch is hidden: onnxruntime-extensions would spend seconds importing it.
-    """
-    prelude = f"import sys; sys.path.append({str(ROOT)!r})\n"
-    if not with_torch:
-        prelude += HIDE_TORCH
-    command = [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **kwargs)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
-    return done.stdout

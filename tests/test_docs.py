@@ -7,7 +7,8 @@ import shutil
 
 import pytest
 
-from tests.support import DATA, ROOT, python
+from tests.processes import python
+from tests.support import DATA, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

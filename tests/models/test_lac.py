@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, json_lines
+from tests.support import ROOT, json_lines, threads
 
 if importlib.util.find_spec("jieba") is None:
     pytest.skip("needs the lac extra", allow_module_level=True)
@@ -23,10 +23,8 @@ def lac(folder, *arguments, stdin=b"", stderr=subprocess.PIPE):
 def test_all_tags_match_paddle(shared_data, backend, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "models")
     module = importlib.import_module("lac")
-    tagger, sentences = (
-        module.Tagger(module.build_model(), backend),
-        json_lines(shared_data / "jieba_sentences.jsonl"),
-    )
+    tagger = module.Tagger(module.build_model(), backend, options=threads(1))
+    sentences = json_lines(shared_data / "jieba_sentences.jsonl")
     assert len(sentences) == 500
     for at in range(0, 500, 50):
         batch = sentences[at : at + 50]

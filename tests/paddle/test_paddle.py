@@ -9,7 +9,7 @@ import ortops
 import ortops.paddle
 from ortops.paddle._messages import ProgramMessage, TensorMessage
 from ortops.paddle._translation import TRANSLATORS
-from tests.support import DATA, ROOT, assert_same, i64, json_lines, recorded
+from tests.support import DATA, ROOT, assert_same, i64, json_lines, recorded, threads
 
 PROGRAMS = DATA / "paddle_programs"
 OPS = recorded("paddle_ops.npz")
@@ -137,7 +137,7 @@ def test_bad_input_fails(name, changes, message, tmp_path):
 
 def test_lac_gives_every_tag(shared_data, backend):
     session = ortops.session(
-        ortops.paddle.convert(shared_data / "paddle_programs" / "lac"), backend=backend
+        ortops.paddle.convert(shared_data / "paddle_programs" / "lac"), threads(1), backend=backend
     )
     sentences, tags = json_lines(shared_data / "lac_sentences.jsonl"), []
     for at in range(0, len(sentences), 50):

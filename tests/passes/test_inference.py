@@ -4,7 +4,8 @@ import pytest
 from onnx import helper
 
 import ortops
-from tests.support import i64, make_model, our_node, python, value_info
+from tests.processes import python
+from tests.support import i64, make_model, our_node, value_info
 
 F, I = np.float32, np.int64  # noqa: E741
 TRANSITION = (F, [5, 3])
@@ -175,4 +176,4 @@ def test_import_is_light_repeatable_and_leaves_onnx_whole():
         print([name for name in ("torch", "onnxruntime_extensions") if name in sys.modules])
         print(onnx.defs.has("Squeeze", "ai.ortops"))
     """
-    assert python(source, with_torch=True).split() == ["[]", "True"]
+    assert python(source, with_torch=True, fresh=True).split() == ["[]", "True"]

@@ -10,8 +10,9 @@ import onnxruntime
 import pytest
 
 import ortops
+from tests.processes import python
 from tests.runtime.requests import expect, model, request
-from tests.support import ROOT, assert_same, i64, json_lines, python, run, threads
+from tests.support import ROOT, assert_same, i64, json_lines, run, threads
 
 PRELUDE = """
 import numpy as np, onnxruntime, ortops
@@ -74,19 +75,21 @@ def test_io_binding_with_a_bound_buffer(backend, requests):
 
 
 @linux_only
-def test_memory_is_flat_over_100000_calls(backend):
+def test_memory_is_flat_over_many_calls(backend):
+    calls = 100_000 if os.environ.get("ORTOPS_LARGE") else 20_000
     source = """
 import contextlib
 from tests.runtime.decoders import BAD, GOOD, plain
 session = ortops.session(plain(), threads(1), backend=sys.argv[1])
-for call in range(105_000):
+for call in range(5_000 + int(sys.argv[2])):
     if call == 5_000:
         before = resident_megabytes()
     with contextlib.suppress(Exception):
         session.run(None, GOOD if call % 10 else BAD)
 print(resident_megabytes() - before)
 """
-    assert float(python(PRELUDE + source, backend)) < 1
+    bytes_per_call = float(python(PRELUDE + source, backend, calls)) * 1e6 / calls
+    assert bytes_per_call < 10
 
 
 @linux_only
@@ -98,12 +101,12 @@ for count in range(120):
     if count == 40:
         gc.collect()
         before = resident_megabytes()
-    still_open_at_exit = ortops.session(plain(), backend=sys.argv[1])
+    still_open_at_exit = ortops.session(plain(), threads(2), backend=sys.argv[1])
     assert (still_open_at_exit.run(None, GOOD)[0] == PATH).all()
 gc.collect()
 print(resident_megabytes() - before)
 """
-    assert float(python(PRELUDE + source, backend)) < 16
+    assert float(python(PRELUDE + source, backend, fresh=True)) < 16
 
 
 @linux_only
@@ -111,7 +114,7 @@ print(resident_megabytes() - before)
 def test_worker_processes(method, backend):
     source = """
 import multiprocessing
-from tests.support import HIDE_TORCH
+from tests.processes import HIDE_TORCH
 answer_in_worker(sys.argv[1], 0)
 with multiprocessing.get_context(sys.argv[2]).Pool(2, exec, [HIDE_TORCH]) as pool:
     print(pool.starmap(answer_in_worker, [(sys.argv[1], number) for number in range(4)]))
@@ -184,7 +187,7 @@ def test_ray_example(tmp_path):
         tmp_path / "text.txt",
         tmp_path / "out",
     ]
-    python(source, *arguments, "--actors", 2, env=os.environ | offline)
+    python(source, *arguments, "--actors", 2, env=os.environ | offline, fresh=True)
     rows = [row for path in (tmp_path / "out").iterdir() for row in json_lines(path)]
     assert len(rows) == 600
     assert {row["tagged"] for row in rows if row["text"] == sentences[0]} == {

@@ -11,6 +11,7 @@ import ortops
 from ortops import build
 from ortops._runtime.extensions.kernels import load_package
 from tests.cases.crf.decoding import LENGTHS, PATH, SCORE, STEPS, STICKY
+from tests.processes import python
 from tests.runtime.decoders import (
     BAD,
     GOOD,
@@ -32,7 +33,6 @@ from tests.support import (
     i64,
     make_model,
     one_node,
-    python,
     stock_session,
     value_info,
 )

@@ -6,7 +6,8 @@ import pytest
 import ortops
 from ortops._cli import main
 from tests.cases.crf._shared import EMISSION, HOLES, TRANSITION
-from tests.support import assert_same, python, stock_session
+from tests.processes import python
+from tests.support import assert_same, stock_session
 
 torch = pytest.importorskip("torch")
 torchcrf = pytest.importorskip("torchcrf")
@@ -87,9 +88,10 @@ def test_torch_compile():
     model = Pipeline()
     assert_runs_like(torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager"), model)
     decoder, x = ops.CrfDecoder(TRANSITION), torch.tensor(EMISSION)
-    assert torch.equal(
-        torch.compile(lambda x: decoder(x * 2)[0], fullgraph=True)(x), decoder(x * 2)[0]
-    )
+    # Inductor would otherwise spend most of its time probing the compiler and precompiling headers.
+    quick = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False, "compile_threads": 1}
+    compiled = torch.compile(lambda x: decoder(x * 2)[0], fullgraph=True, options=quick)
+    assert torch.equal(compiled(x), decoder(x * 2)[0])
 
 
 def test_mixed_precision_and_views():

@@ -1,0 +1,66 @@
+"""Runs Python source in a process of its own."""
+
+import atexit
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+from tests.support import ROOT
+
+# onnxruntime-extensions would spend seconds importing these.
+HIDE_TORCH = "import sys; sys.modules.update(torch=None, transformers=None)\n"
+TIMEOUT = 600
+
+
+@functools.cache
+def _fork_server():
+    # Not run as a file, which would put its folder on sys.path.
+    source = Path(__file__).with_name("fork_server.py").read_text(encoding="utf-8")
+    server = subprocess.Popen(
+        [sys.executable, "-c", source], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+    atexit.register(server.communicate)
+    return server
+
+
+def _forked(source, arguments, cwd, env):
+    server = _fork_server()
+    with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
+        job = {
+            "source": source,
+            "arguments": arguments,
+            "cwd": str(cwd or Path.cwd()),
+            "env": dict(env or os.environ),
+            "stdout": stdout.name,
+            "stderr": stderr.name,
+            "timeout": TIMEOUT,
+        }
+        print(json.dumps(job), file=server.stdin, flush=True)
+        status = int(server.stdout.readline())
+        return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
+
+
+def python(source, *arguments, cwd=None, env=None, with_torch=False, fresh=False):
+    """Returns what the source printed. Its process must exit cleanly.
+
+    It can import `tests`, and has `sys`. Unless `fresh`, it starts with onnx already imported.
+    """
+    prelude = f"import sys; sys.path.append({str(ROOT)!r})\n"
+    if not with_torch:
+        prelude += HIDE_TORCH
+    source = prelude + textwrap.dedent(source)
+    arguments = list(map(str, arguments))
+    if fresh or sys.platform != "linux":
+        command = [sys.executable, "-c", source, *arguments]
+        done = subprocess.run(
+            command, cwd=cwd, env=env, capture_output=True, text=True, timeout=TIMEOUT
+        )
+    else:
+        done = _forked(source, arguments, cwd, env)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout
