@@ -25,11 +25,11 @@ if(ORTOPS_SANITIZE)
   add_link_options(-fsanitize=${ORTOPS_SANITIZE})
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS csrc/core/*.cc csrc/crf/*.cc csrc/ops/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS csrc/ops.cc csrc/core/*.cc csrc/crf/*.cc csrc/ragged/*.cc csrc/tensor/*.cc)
 add_library(ortops_kernels STATIC ${sources} csrc/simd/dispatch.cc)
 
 function(add_instruction_set name vector_bytes)
-  add_library(ortops_${name} OBJECT csrc/simd/target.cc)
+  add_library(ortops_${name} OBJECT csrc/crf/loops/table.simd.cc)
   target_compile_definitions(ortops_${name} PRIVATE ORTOPS_TARGET=${name} ORTOPS_VECTOR_BYTES=${vector_bytes})
   target_compile_options(ortops_${name} PRIVATE -fno-exceptions ${ARGN})
   target_sources(ortops_kernels PRIVATE $<TARGET_OBJECTS:ortops_${name}>)

@@ -22,7 +22,7 @@ step_library() {
   diff <(nm -D --defined-only "$library" | cut -d' ' -f3) <(printf '%s\n' OrtopsInstructionSets OrtopsRun RegisterCustomOps)
   if readelf -d "$library" | grep -iE 'NEEDED.*(python|onnx)'; then return 1; fi
   # The linker may pick a shared function's copy from any instruction set, so these must have none.
-  if nm --defined-only "$BUILD"/library/CMakeFiles/ortops_*.dir/csrc/simd/target.cc.o | grep -E ' [TW] '; then return 1; fi
+  if nm --defined-only "$BUILD"/library/CMakeFiles/ortops_*.dir/csrc/crf/loops/table.simd.cc.o | grep -E ' [TW] '; then return 1; fi
 
   local runtime
   runtime=$(echo .venv/lib/python*/site-packages/onnxruntime/capi/libonnxruntime.so.*)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simd/kernels.h"
+#include "crf/kernels.h"
 
 namespace ortops {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/buffer.h"
-#include "simd/kernels.h"
+#include "crf/kernels.h"
 
 namespace ortops {
 

@@ -1,7 +1,7 @@
 // Compiled once per instruction set, with ORTOPS_TARGET and ORTOPS_VECTOR_BYTES defined.
-#include "simd/forward_backward.h"
-#include "simd/viterbi.h"
-#include "simd/viterbi_lanes.h"
+#include "crf/loops/forward_backward.h"
+#include "crf/loops/viterbi.h"
+#include "crf/loops/viterbi_lanes.h"
 
 namespace ortops::simd {
 namespace {

@@ -1,6 +1,6 @@
 // SequencePad: values [N,...], offsets, pad_value? -> padded [B,T,...], lengths.
 #include "core/limits.h"
-#include "core/row_copy.h"
+#include "ragged/row_copy.h"
 #include "core/sequences.h"
 #include "ops/ops.h"
 

@@ -1,5 +1,5 @@
 // SliceLodLevels: lod, splits -> lod, splits of levels [level_begin, level_end).
-#include "core/lod.h"
+#include "ragged/lod.h"
 #include "ops/ops.h"
 
 namespace ortops {

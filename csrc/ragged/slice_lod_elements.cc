@@ -1,7 +1,7 @@
 // SliceLodElements: lod, splits, begin, end -> lod, splits, rows of sequences [begin, end) of one level.
 #include <algorithm>
 
-#include "core/lod.h"
+#include "ragged/lod.h"
 #include "ops/ops.h"
 
 namespace ortops {

@@ -5,7 +5,7 @@
 // tag, out of that step's total. The sum of those ratios bounds the error, and the caller decides whether to redo.
 #pragma once
 
-#include "simd/kernels.h"
+#include "crf/kernels.h"
 #include "simd/product.h"
 
 namespace ortops::simd {

@@ -1,5 +1,5 @@
 // SequenceUnpad: x [B,T,...], lengths -> values [N,...], offsets.
-#include "core/row_copy.h"
+#include "ragged/row_copy.h"
 #include "core/sequences.h"
 #include "ops/ops.h"
 

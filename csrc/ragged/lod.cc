@@ -1,4 +1,4 @@
-#include "core/lod.h"
+#include "ragged/lod.h"
 
 #include <algorithm>
 

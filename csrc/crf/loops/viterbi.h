@@ -3,7 +3,7 @@
 
 #include <cfloat>
 
-#include "simd/kernels.h"
+#include "crf/kernels.h"
 #include "simd/product.h"
 
 namespace ortops::simd {

@@ -1,7 +1,7 @@
 // Viterbi with a sequence in each lane. With few tags, this wastes no lanes and needs no work across them.
 #pragma once
 
-#include "simd/kernels.h"
+#include "crf/kernels.h"
 #include "simd/product.h"
 
 namespace ortops::simd {
