@@ -2,7 +2,9 @@ cmake_minimum_required(VERSION 3.18)
 project(ortops LANGUAGES CXX)
 
 option(ORTOPS_WERROR "Treat compiler warnings as errors" OFF)
-option(ORTOPS_TESTS "Build the programs in tests/native, and AVX-512's vector width in plain code" OFF)
+option(ORTOPS_TESTS "Build the programs in tests/native, and put their op in the library" OFF)
+option(ORTOPS_WIDE_VECTORS "On x86, build for AVX2 and AVX-512 too" ON)
+option(ORTOPS_EMULATE_512 "Also build AVX-512's vector width in plain code, for tests" OFF)
 set(ORTOPS_SANITIZE "" CACHE STRING "A list for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
@@ -17,39 +19,56 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # Results must not depend on the compiler's choice of fused operations.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-psabi $<$<BOOL:${ORTOPS_WERROR}>:-Werror>)
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-psabi)
 include_directories(csrc)
+if(ORTOPS_WERROR)
+  add_compile_options(-Werror)
+endif()
 if(ORTOPS_SANITIZE)
   add_compile_options(-fsanitize=${ORTOPS_SANITIZE} -fno-sanitize-recover=all -g1)
   add_compile_definitions(ORTOPS_SANITIZED)
   add_link_options(-fsanitize=${ORTOPS_SANITIZE})
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS csrc/ops.cc csrc/core/*.cc csrc/crf/*.cc csrc/ragged/*.cc csrc/tensor/*.cc)
-add_library(ortops_kernels STATIC ${sources} csrc/simd/dispatch.cc)
+# Files are found by their names, so a new op or family needs no change here.
+file(GLOB adapter_sources CONFIGURE_DEPENDS csrc/adapters/*.cc)
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS csrc/*.simd.cc)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS csrc/*.cc)
+list(REMOVE_ITEM kernel_sources ${adapter_sources} ${simd_sources})
 
+add_library(ortops_kernels STATIC ${kernel_sources})
+
+# Compiles every *.simd.cc once more, with the further arguments as options. See simd/target.h.
 function(add_instruction_set name vector_bytes)
-  add_library(ortops_${name} OBJECT csrc/crf/loops/table.simd.cc)
-  target_compile_definitions(ortops_${name} PRIVATE ORTOPS_TARGET=${name} ORTOPS_VECTOR_BYTES=${vector_bytes})
+  add_library(ortops_${name} OBJECT ${simd_sources})
+  target_compile_definitions(ortops_${name}
+                             PRIVATE ORTOPS_TARGET=${name} ORTOPS_VECTOR_BYTES=${vector_bytes})
   target_compile_options(ortops_${name} PRIVATE -fno-exceptions ${ARGN})
   target_sources(ortops_kernels PRIVATE $<TARGET_OBJECTS:ortops_${name}>)
+  string(TOUPPER ${name} upper_name)
+  target_compile_definitions(ortops_kernels PUBLIC ORTOPS_HAS_${upper_name})
 endfunction()
 
 add_instruction_set(baseline 16)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(ORTOPS_WIDE_VECTORS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx2 32 -mavx2 -mfma -mf16c)
-  # GCC 12 warns about the undefined operands inside its own AVX-512 intrinsics.
-  add_instruction_set(avx512 64 -mavx512f -mavx512dq -mfma
-                      "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized$<SEMICOLON>-Wno-maybe-uninitialized>")
-  target_compile_definitions(ortops_kernels PRIVATE ORTOPS_X86_TARGETS)
+  add_instruction_set(avx512 64 -mavx512f -mavx512dq -mfma)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC 12 warns about the undefined operands inside its own AVX-512 intrinsics.
+    target_compile_options(ortops_avx512 PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
+endif()
+if(ORTOPS_EMULATE_512)
+  add_instruction_set(emulated512 64 -O1)
 endif()
 
-add_library(ortops SHARED csrc/adapters/onnxruntime.cc csrc/adapters/c_api.cc)
+add_library(ortops SHARED ${adapter_sources})
 target_link_libraries(ortops PRIVATE ortops_kernels)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # nodelete: ONNX Runtime closes the library with the session options, while sessions still use it.
-  target_link_options(ortops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/csrc/adapters/exports.map"
-                      "LINKER:-z,nodelete")
+  target_link_options(
+    ortops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/csrc/adapters/exports.map"
+    "LINKER:-z,nodelete")
 endif()
 
 if(SKBUILD)
@@ -59,8 +78,9 @@ else()
 endif()
 
 if(ORTOPS_TESTS)
-  add_instruction_set(emulated512 64 -O1)
-  target_compile_definitions(ortops_kernels PRIVATE ORTOPS_EMULATED_512)
+  # An op of domain version 2, with every kind of attribute.
+  target_sources(ortops_kernels PRIVATE tests/native/echo_op.cc)
+  set_source_files_properties(csrc/ops.cc PROPERTIES COMPILE_DEFINITIONS ORTOPS_TESTS)
   enable_testing()
   add_subdirectory(tests/native)
 endif()

@@ -2,49 +2,70 @@
 
 #include <cstdio>
 
+#include "adapters/signatures.h"
 #include "core/op.h"
 #include "simd/dispatch.h"
 
 namespace ortops {
 namespace {
 
+AttributeValue value_from(const OrtopsAttribute& given) {
+  const auto* integers = static_cast<const int64_t*>(given.values);
+  const auto* floats = static_cast<const float*>(given.values);
+  const auto* bytes = static_cast<const char*>(given.values);
+  switch (static_cast<AttributeType>(given.type)) {
+    case AttributeType::Int:
+      if (given.count != 1) break;
+      return AttributeValue::of_int(*integers);
+    case AttributeType::Float:
+      if (given.count != 1) break;
+      return AttributeValue::of_float(*floats);
+    case AttributeType::String:
+      return AttributeValue::of_string(std::string(bytes, bytes + given.count));
+    case AttributeType::Ints:
+      return AttributeValue::of_ints(std::vector<int64_t>(integers, integers + given.count));
+    case AttributeType::Floats:
+      return AttributeValue::of_floats(std::vector<float>(floats, floats + given.count));
+    default:
+      break;
+  }
+  return AttributeValue{AttributeType::Other};
+}
+
 class PlainNode final : public Node {
  public:
-  PlainNode(const OrtopsAttribute* attributes, size_t count) : attributes_(attributes), count_(count) {}
-
-  std::optional<int64_t> integer(const char* attribute) const override {
-    const std::vector<int64_t> values = integers(attribute);
-    return values.empty() ? std::nullopt : std::optional(values[0]);
-  }
-
-  std::vector<int64_t> integers(const char* attribute) const override {
-    for (const OrtopsAttribute* given = attributes_; given != attributes_ + count_; ++given) {
-      if (std::string_view(given->name) == attribute) return {given->values, given->values + given->count};
-    }
-    return {};
-  }
+  PlainNode(const Op& op, const OrtopsAttribute* attributes, size_t count)
+      : Node(op), attributes_(attributes), count_(count) {}
 
   bool is_constant(size_t) const override { return false; }
 
  private:
+  std::optional<AttributeValue> find(const Attribute& attribute) const override {
+    for (size_t index = 0; index < count_; ++index) {
+      const OrtopsAttribute& given = attributes_[index];
+      if (std::string_view(given.name) == attribute.name) return value_from(given);
+    }
+    return std::nullopt;
+  }
+
   const OrtopsAttribute* attributes_;
   size_t count_;
 };
 
 class PlainCall final : public Call {
  public:
-  PlainCall(const Op& op, const OrtopsInput* given, size_t count, OrtopsAllocate allocator)
-      : op_(op), allocator_(allocator) {
+  PlainCall(const Op& op, const OrtopsInput* inputs, size_t count, OrtopsAllocate allocator)
+      : Call(op), allocator_(allocator) {
     for (size_t index = 0; index < count; ++index) {
-      const auto& [type, rank, shape, data] = given[index];
-      if (type) inputs[index] = Tensor{op.inputs[index].name, op.inputs[index].type, {shape, shape + rank}, data};
+      const OrtopsInput& given = inputs[index];
+      if (given.type == 0) continue;
+      set_input(index, Shape(given.shape, given.shape + given.rank), given.data);
     }
   }
 
  private:
   void* allocate(size_t index, const Shape& shape) override {
     const Port& port = op_.outputs[index];
-    bytes_from(shape, 0, port.type);  // Refuses a size that overflows.
     void* data = nullptr;
     allocator_(index, static_cast<int32_t>(port.type), shape.data(), shape.size(), &data);
     if (!data) fail("cannot get memory for ", port.name, shape);
@@ -55,18 +76,23 @@ class PlainCall final : public Call {
     for (size_t index = 0; index < count; ++index) task(state, index);
   }
 
-  const Op& op_;
   OrtopsAllocate allocator_;
 };
 
+bool takes(const Op& op, const OrtopsInput* inputs, size_t count) {
+  if (count > op.inputs.size()) return false;
+  for (size_t index = 0; index < op.inputs.size(); ++index) {
+    const Port& port = op.inputs[index];
+    const bool is_given = index < count && inputs[index].type != 0;
+    if (!is_given && !port.is_optional) return false;
+    if (is_given && inputs[index].type != static_cast<int32_t>(port.type)) return false;
+  }
+  return true;
+}
+
 const Op& find_overload(std::string_view name, const OrtopsInput* inputs, size_t count) {
   for (const Op& op : all_ops()) {
-    bool fits = name == op.name && count <= op.inputs.size();
-    for (size_t index = 0; fits && index < op.inputs.size(); ++index) {
-      const int32_t type = index < count ? inputs[index].type : 0;
-      fits = type ? type == static_cast<int32_t>(op.inputs[index].type) : op.inputs[index].optional;
-    }
-    if (fits) return op;
+    if (name == op.name && takes(op, inputs, count)) return op;
   }
   fail("no kernel takes these input types");
 }
@@ -74,22 +100,29 @@ const Op& find_overload(std::string_view name, const OrtopsInput* inputs, size_t
 }  // namespace
 }  // namespace ortops
 
-int OrtopsRun(const char* op_name, const OrtopsInput* inputs, size_t input_count, const OrtopsAttribute* attributes,
-              size_t attribute_count, OrtopsAllocate allocate, char* message, size_t message_size) {
+int OrtopsRun(const char* op_name, const OrtopsInput* inputs, size_t input_count,
+              const OrtopsAttribute* attributes, size_t attribute_count, OrtopsAllocate allocate,
+              char* message, size_t message_size) {
   using namespace ortops;
   try {
     try {
       const Op& op = find_overload(op_name, inputs, input_count);
+      PlainNode node(op, attributes, attribute_count);
       PlainCall call(op, inputs, input_count, allocate);
-      op.create(PlainNode(attributes, attribute_count))(call);
+      node.create_kernel()->run(call);
       return 0;
     } catch (...) {
       std::snprintf(message, message_size, "%s", describe_failure(op_name).c_str());
     }
-  } catch (...) {
+  } catch (...) {  // Describing the failure takes memory too.
     std::snprintf(message, message_size, "%s: out of memory", op_name);
   }
   return 1;
 }
 
 const char* OrtopsInstructionSets() { return ortops::simd::available_targets(); }
+
+const char* OrtopsSignatures() {
+  static const auto* const json = new std::string(ortops::signatures_as_json(ortops::all_ops()));
+  return json->c_str();
+}

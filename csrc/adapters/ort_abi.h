@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+struct OrtAllocator;
 struct OrtApi;
 struct OrtApiBase;
 struct OrtCustomOp;
@@ -25,29 +26,44 @@ constexpr int kRequired = 0;
 constexpr int kOptional = 1;
 constexpr int kDefaultMemory = 0;
 
+// Each entry is X(slot, name, type).
 // clang-format off
-#define ORTOPS_ORT_FUNCTIONS(X)                                                                                      \
-  X(0, CreateStatus, OrtStatus*(int, const char*))                                                                   \
-  X(2, GetErrorMessage, const char*(const OrtStatus*))                                                               \
-  X(26, CreateCustomOpDomain, OrtStatus*(const char*, OrtCustomOpDomain**))                                          \
-  X(27, CustomOpDomain_Add, OrtStatus*(OrtCustomOpDomain*, const OrtCustomOp*))                                      \
-  X(28, AddCustomOpDomain, OrtStatus*(OrtSessionOptions*, OrtCustomOpDomain*))                                       \
-  X(51, GetTensorMutableData, OrtStatus*(OrtValue*, void**))                                                         \
-  X(61, GetDimensionsCount, OrtStatus*(const OrtTensorTypeAndShapeInfo*, size_t*))                                   \
-  X(62, GetDimensions, OrtStatus*(const OrtTensorTypeAndShapeInfo*, int64_t*, size_t))                               \
-  X(65, GetTensorTypeAndShape, OrtStatus*(const OrtValue*, OrtTensorTypeAndShapeInfo**))                             \
-  X(86, KernelInfoGetAttribute_int64, OrtStatus*(const OrtKernelInfo*, const char*, int64_t*))                       \
-  X(88, KernelContext_GetInputCount, OrtStatus*(const OrtKernelContext*, size_t*))                                   \
-  X(89, KernelContext_GetOutputCount, OrtStatus*(const OrtKernelContext*, size_t*))                                  \
-  X(90, KernelContext_GetInput, OrtStatus*(const OrtKernelContext*, size_t, const OrtValue**))                       \
-  X(91, KernelContext_GetOutput, OrtStatus*(OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**))          \
-  X(93, ReleaseStatus, void(OrtStatus*))                                                                             \
-  X(99, ReleaseTensorTypeAndShapeInfo, void(OrtTensorTypeAndShapeInfo*))                                             \
-  X(130, AddSessionConfigEntry, OrtStatus*(OrtSessionOptions*, const char*, const char*))                            \
-  X(163, KernelInfoGetAttributeArray_int64, OrtStatus*(const OrtKernelInfo*, const char*, int64_t*, size_t*))        \
-  X(237, HasSessionConfigEntry, OrtStatus*(const OrtSessionOptions*, const char*, int*))                             \
-  X(249, KernelInfoGetConstantInput_tensor, OrtStatus*(const OrtKernelInfo*, size_t, int*, const OrtValue**))        \
-  X(274, KernelContext_ParallelFor, OrtStatus*(const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, void*))
+#define ORTOPS_ORT_FUNCTIONS(X)                                                                    \
+  X(0, CreateStatus, OrtStatus*(int, const char*))                                                 \
+  X(2, GetErrorMessage, const char*(const OrtStatus*))                                             \
+  X(26, CreateCustomOpDomain, OrtStatus*(const char*, OrtCustomOpDomain**))                        \
+  X(27, CustomOpDomain_Add, OrtStatus*(OrtCustomOpDomain*, const OrtCustomOp*))                    \
+  X(28, AddCustomOpDomain, OrtStatus*(OrtSessionOptions*, OrtCustomOpDomain*))                     \
+  X(51, GetTensorMutableData, OrtStatus*(OrtValue*, void**))                                       \
+  X(61, GetDimensionsCount, OrtStatus*(const OrtTensorTypeAndShapeInfo*, size_t*))                 \
+  X(62, GetDimensions, OrtStatus*(const OrtTensorTypeAndShapeInfo*, int64_t*, size_t))             \
+  X(65, GetTensorTypeAndShape, OrtStatus*(const OrtValue*, OrtTensorTypeAndShapeInfo**))           \
+  X(78, GetAllocatorWithDefaultOptions, OrtStatus*(OrtAllocator**))                                \
+  X(85, KernelInfoGetAttribute_float, OrtStatus*(const OrtKernelInfo*, const char*, float*))       \
+  X(86, KernelInfoGetAttribute_int64, OrtStatus*(const OrtKernelInfo*, const char*, int64_t*))     \
+  X(87, KernelInfoGetAttribute_string,                                                             \
+    OrtStatus*(const OrtKernelInfo*, const char*, char*, size_t*))                                 \
+  X(88, KernelContext_GetInputCount, OrtStatus*(const OrtKernelContext*, size_t*))                 \
+  X(89, KernelContext_GetOutputCount, OrtStatus*(const OrtKernelContext*, size_t*))                \
+  X(90, KernelContext_GetInput, OrtStatus*(const OrtKernelContext*, size_t, const OrtValue**))     \
+  X(91, KernelContext_GetOutput,                                                                   \
+    OrtStatus*(OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**))                     \
+  X(93, ReleaseStatus, void(OrtStatus*))                                                           \
+  X(96, ReleaseValue, void(OrtValue*))                                                             \
+  X(99, ReleaseTensorTypeAndShapeInfo, void(OrtTensorTypeAndShapeInfo*))                           \
+  X(130, AddSessionConfigEntry, OrtStatus*(OrtSessionOptions*, const char*, const char*))          \
+  X(162, KernelInfoGetAttributeArray_float,                                                        \
+    OrtStatus*(const OrtKernelInfo*, const char*, float*, size_t*))                                \
+  X(163, KernelInfoGetAttributeArray_int64,                                                        \
+    OrtStatus*(const OrtKernelInfo*, const char*, int64_t*, size_t*))                              \
+  X(230, KernelInfo_GetInputCount, OrtStatus*(const OrtKernelInfo*, size_t*))                      \
+  X(236, KernelInfoGetAttribute_tensor,                                                            \
+    OrtStatus*(const OrtKernelInfo*, const char*, OrtAllocator*, OrtValue**))                      \
+  X(237, HasSessionConfigEntry, OrtStatus*(const OrtSessionOptions*, const char*, int*))           \
+  X(249, KernelInfoGetConstantInput_tensor,                                                        \
+    OrtStatus*(const OrtKernelInfo*, size_t, int*, const OrtValue**))                              \
+  X(274, KernelContext_ParallelFor,                                                                \
+    OrtStatus*(const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, void*))
 // clang-format on
 
 template <class Function>

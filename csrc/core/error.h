@@ -1,6 +1,8 @@
+// How kernels refuse bad input, and arithmetic on sizes that refuses to overflow.
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -13,28 +15,32 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-inline std::string text(std::string_view words) { return std::string(words); }
-inline std::string text(int64_t number) { return std::to_string(number); }
-inline std::string text(const std::vector<int64_t>& numbers) {
-  std::string joined;
-  for (int64_t number : numbers) joined += (joined.empty() ? "" : ",") + text(number);
-  return "[" + joined + "]";
-}
+std::string text(std::string_view words);
+std::string text(int64_t number);
+std::string text(const std::vector<int64_t>& numbers);  // As in "[2,3]".
 
+[[noreturn]] void throw_joined(std::initializer_list<std::string> parts);
+
+// Throws an Error whose message is the text of all the parts.
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw Error((text(parts) + ...));
+  throw_joined({text(parts)...});
 }
+
+// The exception being handled, as a message for the user of `op`.
+std::string describe_failure(std::string_view op);
 
 inline int64_t checked_product(int64_t a, int64_t b) {
   int64_t product;
-  if (__builtin_mul_overflow(a, b, &product)) fail("a size of ", a, " times ", b, " exceeds 64 bits");
+  const bool overflowed = __builtin_mul_overflow(a, b, &product);
+  if (overflowed) fail("a size of ", a, " times ", b, " exceeds 64 bits");
   return product;
 }
 
 inline int64_t checked_sum(int64_t a, int64_t b) {
   int64_t sum;
-  if (__builtin_add_overflow(a, b, &sum)) fail("a size of ", a, " plus ", b, " exceeds 64 bits");
+  const bool overflowed = __builtin_add_overflow(a, b, &sum);
+  if (overflowed) fail("a size of ", a, " plus ", b, " exceeds 64 bits");
   return sum;
 }
 

@@ -1,5 +1,5 @@
 // Far above real use. They stop a small request from asking for unbounded work.
-// ortops/_ops/limits.py holds the same numbers.
+// The Python declarations in ortops/_ops hold the same numbers.
 #pragma once
 
 #include <cstdint>

@@ -1,47 +1,62 @@
 #include "core/op.h"
 
-#include <atomic>
-#include <exception>
-
 namespace ortops {
-namespace {
 
-struct SharedTasks {
-  const std::function<void(int64_t)>& task;
-  std::atomic<int64_t> next{0};
-  std::atomic<bool> failed{false};
-  std::exception_ptr failure{};
-};
+Op::Op(const char* name, int since_version, KernelFactory create)
+    : name(name), since_version(since_version), create(create) {}
 
-// Ignores the host's index and takes tasks in order: callers put the longest first.
-void run_next_task(void* state, size_t) {
-  auto& shared = *static_cast<SharedTasks*>(state);
-  if (shared.failed) return;
-  try {
-    shared.task(shared.next++);
-  } catch (...) {
-    if (!shared.failed.exchange(true)) shared.failure = std::current_exception();
-  }
+Port& Op::input(const char* name, DType type, const char* shape) {
+  return inputs.emplace_back(Port{name, type, shape});
 }
 
-}  // namespace
+Port& Op::output(const char* name, DType type) { return outputs.emplace_back(Port{name, type}); }
 
-void Call::run_on_threads(int64_t count, const std::function<void(int64_t)>& task) {
-  SharedTasks shared{task};
-  parallel_for(static_cast<size_t>(count), run_next_task, &shared);
-  if (shared.failed) std::rethrow_exception(shared.failure);
+Attribute& Op::attribute(const char* name, AttributeValue default_value) {
+  Attribute& added = required_attribute(name, default_value.type);
+  added.default_value = std::move(default_value);
+  return added;
 }
 
-std::string describe_failure(std::string_view op) {
-  try {
-    throw;
-  } catch (const std::bad_alloc&) {
-    return text(op) + ": out of memory";
-  } catch (const std::length_error&) {
-    return text(op) + ": out of memory";
-  } catch (const std::exception& error) {
-    return text(op) + ": " + error.what();
+Attribute& Op::required_attribute(const char* name, AttributeType type) {
+  return attributes.emplace_back(Attribute{name, type});
+}
+
+void Op::size(const char* name, const char* values) { sizes.push_back({name, values}); }
+
+std::unique_ptr<Kernel> Node::create_kernel() {
+  values_.clear();
+  for (const Attribute& attribute : op_.attributes) {
+    values_.push_back(attribute.resolve(find(attribute)));
   }
+  return op_.create(*this);
+}
+
+int64_t Node::integer(const char* attribute) const {
+  return value_of(attribute, AttributeType::Int).integers[0];
+}
+
+float Node::real(const char* attribute) const {
+  return value_of(attribute, AttributeType::Float).floats[0];
+}
+
+const std::string& Node::string(const char* attribute) const {
+  return value_of(attribute, AttributeType::String).string;
+}
+
+const std::vector<int64_t>& Node::integers(const char* attribute) const {
+  return value_of(attribute, AttributeType::Ints).integers;
+}
+
+const std::vector<float>& Node::reals(const char* attribute) const {
+  return value_of(attribute, AttributeType::Floats).floats;
+}
+
+const AttributeValue& Node::value_of(std::string_view attribute, AttributeType type) const {
+  for (size_t index = 0; index < values_.size(); ++index) {
+    const Attribute& declared = op_.attributes[index];
+    if (attribute == declared.name && type == declared.type) return values_[index];
+  }
+  fail("the kernel reads attribute ", attribute, ", which its op does not declare with that type");
 }
 
 }  // namespace ortops

@@ -1,96 +1,148 @@
-// What an op sees of its host, and what a host sees of an op.
+// How an op is declared: its signature, which hosts enforce, and the form of a valid request.
+//
+// The library only stores that form; the fuzzer in tests/native draws its requests from it. It is
+// written in this notation:
+//
+//   expression   Integers and the names of the op's sizes, with + - and *, as in "3*H+1".
+//   shape        Expressions with commas between them: "K+2,K". A scalar's is "".
+//   values       Equally likely choices, each an expression or an inclusive range: "-1|T..T+2".
+//                They may also name an earlier integer attribute or scalar input. Attributes come
+//                before inputs.
+//
+// An op on sequences has the sizes B (sequences) and T (padded steps). Then N is the number of
+// packed rows, and "rows" in a shape stands for "N" if offsets are given and for "B,T" if not.
 #pragma once
 
-#include <array>
-#include <functional>
 #include <memory>
-#include <optional>
 
-#include "core/tensor.h"
+#include "core/attribute.h"
+#include "core/call.h"
 
 namespace ortops {
 
-constexpr size_t kMaxInputs = 6;
-
-// A node's fixed properties. Valid only while its kernel is being created.
-class Node {
- public:
-  virtual std::optional<int64_t> integer(const char* attribute) const = 0;
-  virtual std::vector<int64_t> integers(const char* attribute) const = 0;
-  // Whether the input holds the same values in every call.
-  virtual bool is_constant(size_t input) const = 0;
-
-  int64_t required_integer(const char* attribute) const {
-    if (auto value = integer(attribute)) return *value;
-    fail("attribute ", attribute, " is required");
-  }
-
- protected:
-  ~Node() = default;
+// What the elements of an input or output are.
+enum class Content {
+  Anything,       // Only ever copied.
+  Integers,       // Within Port::values.
+  Finite,         // Floating point.
+  Scores,         // Finite or -inf.
+  Probabilities,  // Of an output: from 0 to 1.
+  Lengths,        // At most one of these three is given.
+  Offsets,
+  Mask,
+  Lod,        // L levels, of which the coarsest has B sequences.
+  LodSplits,  // Where those levels start.
 };
 
-// One run of a kernel.
-class Call {
- public:
-  std::array<std::optional<Tensor>, kMaxInputs> inputs;
-
-  const Tensor& input(size_t index) const { return *inputs[index]; }
-  const Tensor* optional_input(size_t index) const { return inputs[index] ? &*inputs[index] : nullptr; }
-
-  // Null for an optional output that the node leaves out, and possibly for an empty one.
-  template <class T>
-  T* output(size_t index, const Shape& shape) {
-    return static_cast<T*>(allocate(index, shape));
-  }
-
-  // Runs task(0) to task(count - 1), on the host's threads if `nanoseconds` of work repays waking them.
-  template <class Task>
-  void run_tasks(int64_t count, double nanoseconds, Task task) {
-    constexpr double kWorthThreads = 40e3;
-    if (count > 1 && nanoseconds >= kWorthThreads) return run_on_threads(count, task);
-    for (int64_t index = 0; index < count; ++index) task(index);
-  }
-
- protected:
-  using RawTask = void (*)(void* state, size_t index);
-  virtual void* allocate(size_t index, const Shape& shape) = 0;
-  virtual void parallel_for(size_t count, RawTask task, void* state) = 0;
-  ~Call() = default;
-
- private:
-  void run_on_threads(int64_t count, const std::function<void(int64_t)>& task);
-};
-
-// Called from many threads at once.
-using Kernel = std::function<void(Call&)>;
-
-// For a kernel with state that cannot be copied.
-template <class State>
-Kernel make_kernel(const Node& node) {
-  return [state = std::make_shared<const State>(node)](Call& call) { (*state)(call); };
-}
-
+// An input or an output.
 struct Port {
   const char* name;
   DType type;
-  bool optional = false;
+  const char* shape = nullptr;  // Of an input, unless its content settles it.
+  bool is_optional = false;
+  Content content = Content::Anything;
+  const char* values = nullptr;
+
+  Port& optional() {
+    is_optional = true;
+    return *this;
+  }
+  Port& holding(Content what) {
+    content = what;
+    return *this;
+  }
+  Port& within(const char* valid) {
+    values = valid;
+    return holding(Content::Integers);
+  }
 };
 
-// One typed overload of an op.
-struct Op {
+// A name for use in shapes and values, and the values that are worth trying for it.
+struct Size {
   const char* name;
+  const char* values;
+};
+
+// A node of a model, ready to run.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  // Called from many threads at once.
+  virtual void run(Call& call) const = 0;
+};
+
+class Node;
+using KernelFactory = std::unique_ptr<Kernel> (*)(const Node&);
+
+// One typed overload of an op. No two ops share a name, whatever their versions.
+struct Op {
+  Op(const char* name, int since_version, KernelFactory create);
+
+  // Each adds one to the end of its list.
+  Port& input(const char* name, DType type, const char* shape = nullptr);
+  Port& output(const char* name, DType type);
+  Attribute& attribute(const char* name, AttributeValue default_value);
+  Attribute& required_attribute(const char* name, AttributeType type);
+  void size(const char* name, const char* values);
+
+  const char* name;
+  // The domain version that introduced the op. Every later version has it too.
+  int since_version;
+  KernelFactory create;
+  // Whether every instruction set gives the same bits.
+  bool is_exact = true;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  Kernel (*create)(const Node&);
+  std::vector<Attribute> attributes;
+  std::vector<Size> sizes;
 };
 
+// Defined by the list in ops.cc.
 const std::vector<Op>& all_ops();
 
-// The exception being handled, as a message for the user.
-std::string describe_failure(std::string_view op);
+// A node's fixed properties, which a host supplies. Valid only while its kernel is being created.
+class Node {
+ public:
+  // Checks every attribute that the op declares, and then asks the op for a kernel.
+  std::unique_ptr<Kernel> create_kernel();
 
-constexpr DType kAnyType[] = {DType::Float,  DType::Double, DType::Float16, DType::BFloat16, DType::Bool,
-                              DType::Int8,   DType::Int16,  DType::Int32,   DType::Int64,    DType::UInt8,
-                              DType::UInt16, DType::UInt32, DType::UInt64};
+  // A declared attribute's value, or its default.
+  int64_t integer(const char* attribute) const;
+  float real(const char* attribute) const;
+  const std::string& string(const char* attribute) const;
+  const std::vector<int64_t>& integers(const char* attribute) const;
+  const std::vector<float>& reals(const char* attribute) const;
+
+  // Whether the input holds the same values in every call.
+  virtual bool is_constant(size_t input) const = 0;
+
+ protected:
+  explicit Node(const Op& op) : op_(op) {}
+  ~Node() = default;
+
+  // What the node has under the attribute's name, of whatever type.
+  virtual std::optional<AttributeValue> find(const Attribute& attribute) const = 0;
+
+  const Op& op_;
+
+ private:
+  const AttributeValue& value_of(std::string_view attribute, AttributeType type) const;
+
+  std::vector<AttributeValue> values_;  // In the order of op_.attributes.
+};
+
+// The factory of a Kernel class that is constructed from its node.
+template <class Class>
+std::unique_ptr<Kernel> make_kernel(const Node& node) {
+  return std::unique_ptr<Kernel>(new Class(node));
+}
+
+// The Kernel class of an op that needs nothing from its node.
+template <void (*kRun)(Call&)>
+class Stateless final : public Kernel {
+ public:
+  explicit Stateless(const Node&) {}
+  void run(Call& call) const override { kRun(call); }
+};
 
 }  // namespace ortops

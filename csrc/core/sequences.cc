@@ -10,7 +10,8 @@ void check_lengths(const Tensor& lengths, const Tensor& data) {
     const int64_t length = lengths.as<int64_t>()[index];
     if (length < 0) fail("lengths[", index, "] is ", length, ", but must not be negative");
     if (length > data.shape[1]) {
-      fail("lengths[", index, "] is ", length, ", but ", data.name, " has ", data.shape[1], " steps");
+      fail("lengths[", index, "] is ", length, ", but ", data.name, " has ", data.shape[1],
+           " steps");
     }
   }
 }
@@ -23,31 +24,42 @@ void check_offsets(const Tensor& offsets, const Tensor& data) {
   if (values[0] != 0) fail("offsets[0] is ", values[0], ", but must be 0");
   for (int64_t index = 1; index <= last; ++index) {
     if (values[index] < values[index - 1]) {
-      fail("offsets[", index, "] is ", values[index], ", but must not fall below ", values[index - 1]);
+      fail("offsets[", index, "] is ", values[index], ", but must not fall below ",
+           values[index - 1]);
     }
   }
   if (values[last] != data.shape[0]) {
-    fail("offsets[", last, "] is ", values[last], ", but ", data.name, " has ", data.shape[0], " rows");
+    fail("offsets[", last, "] is ", values[last], ", but ", data.name, " has ", data.shape[0],
+         " rows");
   }
 }
 
-Sequences::Sequences(const Tensor& data, bool packed, const Tensor* lengths, const Tensor* offsets, const Tensor* mask)
-    : packed_(packed), count_(packed ? 1 : data.shape[0]), steps_(data.shape[packed ? 0 : 1]) {
-  if (!!lengths + !!offsets + !!mask > 1) fail("at most one of lengths, offsets and mask may be given");
-  if (packed && (lengths || mask)) data.fail_shape("be padded to go with ", lengths ? "lengths" : "mask");
-  if (!packed && offsets) data.fail_shape("be packed to go with offsets");
-  if (lengths) {
-    check_lengths(*lengths, data);
-    lengths_ = lengths->as<int64_t>();
-  } else if (offsets) {
-    check_offsets(*offsets, data);
-    offsets_ = offsets->as<int64_t>();
-    count_ = offsets->shape[0] - 1;
-  } else if (mask) {
-    mask->require_shape({count_, steps_});
-    mask_ = mask->as<uint8_t>();
+Sequences::Sequences(const Tensor& data, Layout layout, const Bounds& bounds)
+    : packed_(layout == Layout::Packed),
+      count_(packed_ ? 1 : data.shape[0]),
+      steps_(packed_ ? data.shape[0] : data.shape[1]) {
+  int given = 0;
+  for (const Tensor* bound : {bounds.lengths, bounds.offsets, bounds.mask}) {
+    if (bound) ++given;
   }
-  if (count_ > kMaxSequences) fail(data.name, " has ", count_, " sequences, but the limit is ", kMaxSequences);
+  if (given > 1) fail("at most one of lengths, offsets and mask may be given");
+
+  if (bounds.lengths) {
+    if (packed_) data.fail_shape("be padded to go with lengths");
+    check_lengths(*bounds.lengths, data);
+    lengths_ = bounds.lengths->as<int64_t>();
+  } else if (bounds.offsets) {
+    if (!packed_) data.fail_shape("be packed to go with offsets");
+    check_offsets(*bounds.offsets, data);
+    offsets_ = bounds.offsets->as<int64_t>();
+    count_ = bounds.offsets->shape[0] - 1;
+  } else if (bounds.mask) {
+    if (packed_) data.fail_shape("be padded to go with mask");
+    bounds.mask->require_shape({count_, steps_});
+    mask_ = bounds.mask->as<uint8_t>();
+  }
+  if (count_ > kMaxSequences)
+    fail(data.name, " has ", count_, " sequences, but the limit is ", kMaxSequences);
 }
 
 Shape Sequences::step_shape(std::initializer_list<int64_t> last) const {
@@ -59,18 +71,31 @@ Shape Sequences::step_shape(std::initializer_list<int64_t> last) const {
   return shape;
 }
 
+Shape Sequences::position(int64_t index, int64_t row) const {
+  if (packed_) return {row};
+  return {index, row - origin(index)};
+}
+
 Sequence Sequences::operator[](int64_t index) const {
-  const int64_t row = origin(index);
-  if (offsets_) return {index, row, offsets_[index + 1] - row, nullptr};
-  if (!mask_) return {index, row, lengths_ ? lengths_[index] : steps_, nullptr};
-  const uint8_t* keep = mask_ + row;
+  if (mask_) return masked(index);
+  Sequence sequence{index, origin(index), steps_, nullptr};
+  if (offsets_) sequence.length = offsets_[index + 1] - offsets_[index];
+  if (lengths_) sequence.length = lengths_[index];
+  return sequence;
+}
+
+Sequence Sequences::masked(int64_t index) const {
+  const uint8_t* keep = mask_ + origin(index);
   int64_t length = 0;
   for (int64_t step = 0; step < steps_; ++step) length += keep[step] != 0;
-  if (length == 0) return {index, row, 0, nullptr};
-  int64_t skip = 0;
-  while (!keep[skip]) ++skip;
-  const bool has_holes = std::memchr(keep + skip, 0, static_cast<size_t>(length)) != nullptr;
-  return {index, row + skip, length, has_holes ? keep + skip : nullptr};
+  Sequence sequence{index, origin(index), length, nullptr};
+  if (length == 0) return sequence;
+
+  while (!mask_[sequence.first_row]) ++sequence.first_row;
+  const uint8_t* first_kept = mask_ + sequence.first_row;
+  const bool has_holes = std::memchr(first_kept, 0, static_cast<size_t>(length)) != nullptr;
+  if (has_holes) sequence.holes = first_kept;
+  return sequence;
 }
 
 }  // namespace ortops

@@ -1,3 +1,4 @@
+// Element types, shapes, and the view that a kernel has of an input.
 #pragma once
 
 #include <cstring>
@@ -23,6 +24,11 @@ enum class DType : int32_t {
   BFloat16 = 16,
 };
 
+constexpr DType kAnyType[] = {DType::Float, DType::Double, DType::Float16, DType::BFloat16,
+                              DType::Bool,  DType::Int8,   DType::Int16,   DType::Int32,
+                              DType::Int64, DType::UInt8,  DType::UInt16,  DType::UInt32,
+                              DType::UInt64};
+
 inline int64_t element_bytes(DType type) {
   switch (type) {
     case DType::UInt8:
@@ -45,13 +51,23 @@ inline int64_t element_bytes(DType type) {
 
 using Shape = std::vector<int64_t>;
 
-// Bytes in the dimensions from `first` on.
-inline int64_t bytes_from(const Shape& shape, size_t first, DType type) {
-  for (size_t axis = first; axis < shape.size(); ++axis) {
-    if (shape[axis] == 0) return 0;
+// The length of a container, in the signed type of shapes and messages.
+template <class Container>
+int64_t length_of(const Container& container) {
+  return static_cast<int64_t>(container.size());
+}
+
+// The quotient, rounded up.
+constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+// Refuses a size that overflows.
+inline int64_t byte_count(const Shape& shape, DType type) {
+  // An empty tensor may claim any size for its other dimensions.
+  for (int64_t size : shape) {
+    if (size == 0) return 0;
   }
   int64_t bytes = element_bytes(type);
-  for (size_t axis = first; axis < shape.size(); ++axis) bytes = checked_product(bytes, shape[axis]);
+  for (int64_t size : shape) bytes = checked_product(bytes, size);
   return bytes;
 }
 
@@ -66,7 +82,7 @@ struct Tensor {
   const T* as() const {
     return static_cast<const T*>(data);
   }
-  int64_t rank() const { return static_cast<int64_t>(shape.size()); }
+  int64_t rank() const { return length_of(shape); }
 
   template <class... Parts>
   [[noreturn]] void fail_shape(const Parts&... expected) const {

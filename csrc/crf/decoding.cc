@@ -1,110 +1,162 @@
 // CrfDecoding: emission, transition, lengths?, offsets?, mask?, label? -> path, score?.
-#include "crf/groups.h"
-#include "crf/transition.h"
-#include "ops/ops.h"
+//
+// Viterbi's algorithm. With a label, `path` says instead where the best path agrees with it.
+// This file plans which loops decode each group of sequences: those with a tag in each lane
+// (loops/viterbi.h), or those with a sequence in each (loops/viterbi_lanes.h). Both add in the
+// same order and break ties alike, so the plan changes no bit of the result.
+#include <cmath>
 
-namespace ortops {
+#include "core/constant_cache.h"
+#include "crf/chains.h"
+#include "crf/transition.h"
+
+namespace ortops::crf {
 namespace {
 
-constexpr int64_t kMaxLaneTags = 40;  // Beyond this, a step's scores and weights outgrow the first-level cache.
+enum Input { kLabel = kSharedInputCount };
+enum Output { kPath, kScore };
 
-// Whether a lane each beats a tag in each lane, by rough counts of vector operations.
-// A group in lanes takes as long as its longest sequence, however few lanes are busy.
+// What each lane of a vector holds: a Group's method.
+enum Method { kTagsInLanes, kSequencesInLanes };
+
+// Beyond this, a step's scores and weights outgrow the first-level cache.
+constexpr int64_t kMaxLaneTags = 40;
+
+// Whether a sequence in each lane beats a tag in each, by rough counts of vector operations.
 bool lanes_pay(const Group& group, int64_t tags, int64_t lanes) {
-  const int64_t vectors = (tags + lanes - 1) / lanes;
-  return group.first->length * (tags * tags + 10 * tags + 2 * lanes) < group.steps() * (vectors * (tags + 6) + 22);
+  // This takes as long as the longest sequence, however few lanes are busy.
+  const int64_t with_sequences = group.longest() * (tags * tags + 10 * tags + 2 * lanes);
+  const int64_t with_tags = group.total_steps() * (divide_up(tags, lanes) * (tags + 6) + 22);
+  return with_sequences < with_tags;
+}
+
+// Whether the last group is one full vector of sequences. The loops take two at once.
+bool awaits_second_vector(const std::vector<Group>& groups, int lanes) {
+  if (groups.empty()) return false;
+  return groups.back().method == kSequencesInLanes && groups.back().count == lanes;
 }
 
 template <class Real>
 std::vector<Group> plan(const CrfInput& input, const std::vector<Sequence>& sorted) {
-  const simd::Kernels<Real>& kernels = simd::kernels_of<Real>(input.target);
-  const int size = group_size(input, static_cast<int64_t>(sorted.size()));
+  const Kernels<Real>& kernels = input.kernels<Real>();
+  const int size = group_size(input.tags, length_of(sorted));
   if (!kernels.viterbi_in_lanes || input.tags > kMaxLaneTags) return split_evenly(sorted, size);
+
   std::vector<Group> groups;
-  for (const Sequence *next = sorted.data(), *end = next + sorted.size(); next != end;) {
-    Group group{next, static_cast<int>(std::min<int64_t>(kernels.lanes, end - next))};
-    group.in_lanes = lanes_pay(group, input.tags, kernels.lanes);
-    if (!group.in_lanes) group.count = std::min(group.count, size);
-    next += group.count;
-    if (group.in_lanes && !groups.empty() && groups.back().in_lanes && groups.back().count == kernels.lanes) {
+  int64_t planned = 0;
+  while (planned < length_of(sorted)) {
+    const int64_t count = std::min<int64_t>(kernels.lanes, length_of(sorted) - planned);
+    Group group{sorted.data() + planned, static_cast<int>(count), kSequencesInLanes};
+    if (!lanes_pay(group, input.tags, kernels.lanes)) {
+      group.method = kTagsInLanes;
+      group.count = std::min(group.count, size);
+      groups.push_back(group);
+    } else if (awaits_second_vector(groups, kernels.lanes)) {
       groups.back().count += group.count;
     } else {
       groups.push_back(group);
     }
+    planned += group.count;
   }
   return groups;
 }
 
+// Writes the group's rows of `path`, and its scores unless `score` is null. False if a score is
+// NaN or +inf.
+template <class Real>
+bool decode(const CrfInput& input, const Weights<Real>& weights, const Group& group, int64_t* path,
+            Real* score) {
+  const Kernels<Real>& kernels = input.kernels<Real>();
+  const bool in_lanes = group.method == kSequencesInLanes;
+  const int64_t width = in_lanes ? input.tags * kernels.lanes : weights.stride;
+  Chains<Real> chains(input, group, width, [&](int c) {
+    // The chains of one vector share the history of its first.
+    const bool has_history = !in_lanes || c % kernels.lanes == 0;
+    return has_history ? group[c].length : 0;
+  });
+  for (int c = 0; c < group.count; ++c) {
+    if (!group[c].holes) chains[c].path = path + group[c].first_row;
+  }
+
+  if (in_lanes) {
+    if (!kernels.viterbi_in_lanes(weights, chains.data(), group.count)) return false;
+  } else {
+    if (!kernels.forward(weights, chains.data(), group.count)) return false;
+    kernels.walk_back(weights, chains.data(), group.count);
+  }
+
+  for (int c = 0; c < group.count; ++c) {
+    const Sequence& sequence = group[c];
+    const Chain<Real>& chain = chains[c];
+    if (chain.score == HUGE_VAL) return false;  // Adding the stop score overflowed.
+    if (score) score[sequence.index] = reported(static_cast<Real>(chain.score));
+    if (sequence.holes) {
+      sequence.for_each_row([&](int64_t step, int64_t row) { path[row] = chain.path[step]; });
+    }
+  }
+  return true;
+}
+
 void check_label(const Tensor& label, const Sequences& sequences) {
-  const Shape flat = sequences.step_shape(), column = sequences.step_shape({1});
+  const Shape flat = sequences.step_shape();
+  const Shape column = sequences.step_shape({1});
   if (label.shape != flat && label.shape != column) label.fail_shape("be ", flat, " or ", column);
 }
 
-template <class Real>
-class Decoder {
- public:
-  explicit Decoder(const Node& node) : cache_(node), pad_value_(node.integer("pad_value").value_or(0)) {}
+// Replaces each of the group's tags by 1 if it is the label's, and by 0 if not.
+void mark_agreement(const Group& group, const int64_t* label, int64_t* path) {
+  for (const Sequence& sequence : group) {
+    sequence.for_each_row(
+        [&](int64_t, int64_t row) { path[row] = path[row] == label[row] ? 1 : 0; });
+  }
+}
 
-  void operator()(Call& call) const {
-    const CrfInput input(call, target_);
+template <class Real>
+class Decoding final : public Kernel {
+ public:
+  explicit Decoding(const Node& node)
+      : weights_(node.is_constant(kTransition)), pad_value_(node.integer("pad_value")) {}
+
+  void run(Call& call) const override {
+    const CrfInput input(call, table_);
     const Sequences& sequences = input.sequences;
-    const Tensor* label = call.optional_input(5);
+    const Tensor* label = call.optional_input(kLabel);
     if (label) check_label(*label, sequences);
     std::optional<PackedWeights<Real>> owner;
-    const PackedWeights<Real>& weights = cache_.get(input, owner);
+    const Weights<Real>& weights = weights_.get(input, owner);
 
-    int64_t* path = call.output<int64_t>(0, sequences.packed() ? sequences.step_shape({1}) : sequences.step_shape());
-    Real* score = call.output<Real>(1, {sequences.count()});
-    if (score) std::fill_n(score, sequences.count(), Real{0});
-    const std::vector<Sequence> sorted = input.longest_first();
-    fill_padding(sequences, sorted, path, 1, label ? 0 : pad_value_);
+    const Shape shape = sequences.packed() ? sequences.step_shape({1}) : sequences.step_shape();
+    int64_t* path = call.output<int64_t>(kPath, shape);
+    Real* score = call.output<Real>(kScore, {sequences.count()});
+    if (score) std::fill_n(score, sequences.count(), Real{0});  // For empty sequences.
+    const std::vector<Sequence> sorted = longest_first(sequences);
+    const int64_t padding = label ? 0 : pad_value_;
+    fill_padding(sequences, sorted, path, /*width=*/1, padding);
 
-    solve_groups(call, input, plan<Real>(input, sorted), 1, [&](const Group& group) {
+    solve_groups(call, input, plan<Real>(input, sorted), /*cost=*/1, [&](const Group& group) {
       if (!decode(input, weights, group, path, score)) return false;
-      if (!label) return true;
-      for (const Sequence& sequence : group) {
-        sequence.for_each_row([&](int64_t, int64_t row) { path[row] = path[row] == label->as<int64_t>()[row]; });
-      }
+      if (label) mark_agreement(group, label->as<int64_t>(), path);
       return true;
     });
   }
 
  private:
-  bool decode(const CrfInput& input, const PackedWeights<Real>& weights, const Group& group, int64_t* path,
-              Real* score) const {
-    const simd::Kernels<Real>& kernels = simd::kernels_of<Real>(target_);
-    Chains<Real> chains(input, group, group.in_lanes ? input.tags * kernels.lanes : weights.stride,
-                        [&](int c) { return group.in_lanes && c % kernels.lanes ? 0 : group.first[c].length; });
-    for (int c = 0; c < group.count; ++c) {
-      if (!group.first[c].holes) chains[c].path = path + group.first[c].first_row;
-    }
-    if (!(group.in_lanes ? kernels.viterbi_in_lanes : kernels.forward)(weights, chains.data(), group.count))
-      return false;
-    if (!group.in_lanes) kernels.walk_back(weights, chains.data(), group.count);
-    for (int c = 0; c < group.count; ++c) {
-      const Sequence& sequence = group.first[c];
-      if (chains[c].score == HUGE_VAL) return false;
-      if (score) score[sequence.index] = reported(static_cast<Real>(chains[c].score));
-      if (sequence.holes) sequence.for_each_row([&](int64_t step, int64_t row) { path[row] = chains[c].path[step]; });
-    }
-    return true;
-  }
-
-  const simd::Target& target_ = simd::select_target();
-  TransitionCache<PackedWeights<Real>> cache_;
+  const KernelTable& table_ = select_kernels();
+  ConstantCache<PackedWeights<Real>> weights_;
   int64_t pad_value_;
 };
 
 }  // namespace
 
-void add_crf_decoding(std::vector<Op>& ops) {
-  for (DType type : kCrfTypes) {
-    ops.push_back({"CrfDecoding",
-                   crf_ports(type),
-                   {{"path", DType::Int64}, {"score", score_type(type), true}},
-                   type == DType::Double ? make_kernel<Decoder<double>> : make_kernel<Decoder<float>>});
-    ops.back().inputs.push_back({"label", DType::Int64, true});
+void add_decoding(std::vector<Op>& ops) {
+  for (DType type : kEmissionTypes) {
+    Op& op = ops.emplace_back("CrfDecoding", /*since_version=*/1, kernel_for<Decoding>(type));
+    declare_shared_inputs(op, type);
+    op.input("label", DType::Int64, "rows").optional().within("0..K-1");
+    op.output("path", DType::Int64);
+    op.output("score", score_type(type)).optional();
+    op.attribute("pad_value", AttributeValue::of_int(0)).within("-1..1");
   }
 }
 
-}  // namespace ortops
+}  // namespace ortops::crf

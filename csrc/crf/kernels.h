@@ -1,27 +1,30 @@
-// The vectorised loops, as plain data and function pointers: target.cc is compiled once per instruction set.
-// Nothing here may have a body. The linker could keep its AVX-512 copy for every caller.
+// The table of the CRF's vector loops, and the plain data that they work on.
+// loops/table.simd.cc fills it for each instruction set. As simd/target.h explains, no function
+// here may have a body.
 #pragma once
 
 #include <cstdint>
 
-namespace ortops::simd {
+#include "simd/target.h"
+
+namespace ortops::crf {
 
 constexpr int kMaxGroup = 32;  // Chains in one call.
 
-// A transition in the layout of one target. Rows are `stride` long, whole vectors, and padded with -inf.
+// A transition for Viterbi. Rows are `stride` long, whole vectors, and padded with -inf.
 template <class Real>
 struct Weights {
   int64_t tags;
   int64_t stride;
   const Real* start;
-  const Real* into;    // [to][from], then the stop scores as row `tags`.
-  const Real* panels;  // [vector of to][from][lane].
-  const Real* moves;   // [from][to].
-  const Real* lowest;  // Of each row of moves.
-  const Real* highest;
+  const Real* into;     // [to][from], then the stop scores as row `tags`.
+  const Real* panels;   // [vector of to][from][lane].
+  const Real* moves;    // [from][to].
+  const Real* lowest;   // Each tag's worst move.
+  const Real* highest;  // Each tag's best move.
 };
 
-// exp(transition - shift), padded with 0. No entry exceeds 1.
+// A transition for marginals: exp(transition - shift), padded with 0. No entry exceeds 1.
 template <class Real>
 struct Odds {
   int64_t tags;
@@ -32,6 +35,21 @@ struct Odds {
   const Real* backward_panels;  // [vector of from][to][lane].
   double ends_shift;            // Of start and stop together.
   double move_shift;
+};
+
+// Odds below the floor are stored as 0, and forward_backward raises every value by as much to make
+// up for it.
+template <class Real>
+struct Floor;
+template <>
+struct Floor<float> {
+  static constexpr int kPower = -110;
+  static constexpr float kValue = 0x1p-110f;
+};
+template <>
+struct Floor<double> {
+  static constexpr int kPower = -990;
+  static constexpr double kValue = 0x1p-990;
 };
 
 // One sequence in flight. A group of them is sorted longest first, and none is empty.
@@ -53,26 +71,28 @@ struct Kernels {
   bool (*forward)(const Weights<Real>&, Chain<Real>* chains, int count);
   // From `history`, fills `path` and `score`.
   void (*walk_back)(const Weights<Real>&, Chain<Real>* chains, int count);
-  // Both at once, for up to 2 * lanes chains with one to a lane. The first chain of each `lanes` has the history
-  // of them all, [steps][tags][lanes]. Null where there is no such kernel.
+  // Both at once, for up to 2 * lanes chains with one to a lane. The first chain of each `lanes`
+  // has the history of them all, [steps][tags][lanes]. Null where there is no such kernel.
   bool (*viterbi_in_lanes)(const Weights<Real>&, Chain<Real>* chains, int count);
   // The lowest i with the highest a[i] + b[i], and that sum.
   int64_t (*best_sum)(const Real* a, const Real* b, int64_t stride, Real* sum);
 
-  // `history` is [2 * steps + 2][stride] and then [steps] more values. Its first `steps` rows get the marginals,
-  // and `score` the log partition. Both hold only if `error` is small. False if an emission is NaN or +inf.
+  // Leaves the marginals at the start of `history`, as [steps][stride], and the log partition in
+  // `score`. Both hold only if `error` is small. False if an emission is NaN or +inf.
   bool (*forward_backward)(const Odds<Real>&, Chain<Real>* chains, int count);
+  // How many rows of `stride` values that needs as a chain's `history`.
+  int64_t (*forward_backward_rows)(int64_t steps, int64_t stride);
 };
 
-struct Target {
-  const char* name;
+struct KernelTable {
   Kernels<float> floats;
   Kernels<double> doubles;
   void (*widen_halves)(const uint16_t* from, float* to, int64_t count);
+
+  ORTOPS_ONE_PER_TARGET(KernelTable);
 };
 
-// Odds below these are stored as 0, and forward_backward raises every value by as much to make up for it.
-constexpr float kFloatFloor = 0x1p-110f;
-constexpr double kDoubleFloor = 0x1p-990;
+// The table for this processor.
+const KernelTable& select_kernels();
 
-}  // namespace ortops::simd
+}  // namespace ortops::crf

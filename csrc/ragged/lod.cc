@@ -4,14 +4,16 @@
 
 #include "core/limits.h"
 
-namespace ortops {
+namespace ortops::ragged {
 namespace {
 
 std::vector<Level> split_levels(const Tensor& lod, const Tensor& splits) {
   lod.require_rank(1);
   splits.require_rank(1);
   const int64_t depth = splits.shape[0] - 1;
-  if (depth < 1 || depth > kMaxLodLevels) splits.fail_shape("describe 1 to ", kMaxLodLevels, " levels");
+  if (depth < 1 || depth > kMaxLodLevels) {
+    splits.fail_shape("describe 1 to ", kMaxLodLevels, " levels");
+  }
   const int64_t* starts = splits.as<int64_t>();
   if (starts[0] != 0) fail("splits[0] is ", starts[0], ", but must be 0");
   for (int64_t index = 1; index <= depth; ++index) {
@@ -29,39 +31,65 @@ std::vector<Level> split_levels(const Tensor& lod, const Tensor& splits) {
   return levels;
 }
 
+template <class... Parts>
+[[noreturn]] void refuse(const Tensor& lod, const int64_t* entry, const Parts&... expected) {
+  fail("lod[", entry - lod.as<int64_t>(), "] is ", *entry, ", but must ", expected...);
+}
+
+void check_order(const Tensor& lod, const Level& level) {
+  if (level.front() < 0) refuse(lod, level.begin, "not be negative");
+  const int64_t* fall = std::is_sorted_until(level.begin, level.end);
+  if (fall != level.end) refuse(lod, fall, "not fall below ", *(fall - 1));
+}
+
+void check_nesting(const Tensor& lod, const Level& coarse, const Level& fine, int64_t fine_index) {
+  const int64_t* match = fine.begin;
+  for (const int64_t* entry = coarse.begin; entry != coarse.end; ++entry) {
+    while (match != fine.end && *match < *entry) ++match;
+    const bool found = match != fine.end && *match == *entry;
+    if (!found) refuse(lod, entry, "also occur in level ", fine_index);
+  }
+  if (fine.front() != coarse.front()) {
+    refuse(lod, fine.begin, "be ", coarse.front(), ", where the level above starts");
+  }
+  if (fine.back() != coarse.back()) {
+    refuse(lod, fine.end - 1, "be ", coarse.back(), ", where the level above ends");
+  }
+}
+
 }  // namespace
 
+void declare_lod(Op& op) {
+  op.size("L", "1..3");
+  op.size("B", "0..4");
+  op.input("lod", DType::Int64).holding(Content::Lod);
+  op.input("splits", DType::Int64).holding(Content::LodSplits);
+  op.output("sliced_lod", DType::Int64);
+  op.output("sliced_splits", DType::Int64);
+}
+
 std::vector<Level> read_lod(const Call& call) {
-  const std::vector<Level> levels = split_levels(call.input(0), call.input(1));
-  const auto refuse = [&](const int64_t* entry, const auto&... expected) {
-    fail("lod[", entry - levels[0].begin, "] is ", *entry, ", but must ", expected...);
-  };
-  for (const Level& level : levels) {
-    if (*level.begin < 0) refuse(level.begin, "not be negative");
-    const int64_t* fall = std::is_sorted_until(level.begin, level.end);
-    if (fall != level.end) refuse(fall, "not fall below ", fall[-1]);
-  }
-  for (size_t index = 1; index < levels.size(); ++index) {
-    const Level &coarse = levels[index - 1], &fine = levels[index];
-    const int64_t* match = fine.begin;
-    for (const int64_t* entry = coarse.begin; entry != coarse.end; ++entry) {
-      while (match != fine.end && *match < *entry) ++match;
-      if (match == fine.end || *match != *entry) refuse(entry, "also occur in level ", static_cast<int64_t>(index));
-    }
-    if (*fine.begin != *coarse.begin) refuse(fine.begin, "be ", *coarse.begin, ", where the level above starts");
-    if (fine.end[-1] != coarse.end[-1]) refuse(fine.end - 1, "be ", coarse.end[-1], ", where the level above ends");
+  const Tensor& lod = call.input(kLod);
+  std::vector<Level> levels = split_levels(lod, call.input(kSplits));
+  for (const Level& level : levels) check_order(lod, level);
+  for (int64_t index = 1; index < length_of(levels); ++index) {
+    check_nesting(lod, levels[index - 1], levels[index], index);
   }
   return levels;
 }
 
 void write_lod(Call& call, const std::vector<Level>& levels, int64_t base) {
-  int64_t* splits = call.output<int64_t>(1, {static_cast<int64_t>(levels.size()) + 1});
+  const int64_t depth = length_of(levels);
+  int64_t* splits = call.output<int64_t>(kSlicedSplits, {depth + 1});
   splits[0] = 0;
-  for (size_t index = 0; index < levels.size(); ++index) splits[index + 1] = splits[index] + levels[index].size();
-  int64_t* lod = call.output<int64_t>(0, {splits[levels.size()]});
-  for (const Level& level : levels) {
-    lod = std::transform(level.begin, level.end, lod, [base](int64_t offset) { return offset - base; });
+  for (int64_t index = 0; index < depth; ++index) {
+    splits[index + 1] = splits[index] + levels[index].size();
+  }
+  int64_t* lod = call.output<int64_t>(kSlicedLod, {splits[depth]});
+  const auto rebase = [base](int64_t offset) { return offset - base; };
+  for (int64_t index = 0; index < depth; ++index) {
+    std::transform(levels[index].begin, levels[index].end, lod + splits[index], rebase);
   }
 }
 
-}  // namespace ortops
+}  // namespace ortops::ragged

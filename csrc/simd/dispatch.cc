@@ -3,45 +3,54 @@
 #include <cstdlib>
 
 #include "core/error.h"
+#include "core/platform.h"
 
 namespace ortops::simd {
-
-extern const Target avx512, avx2, baseline, emulated512;
-
 namespace {
 
+struct NamedTarget {
+  Target target;
+  const char* name;
+};
+
+// The targets that are both built and supported, best first.
 struct Available {
   Available() {
-#ifdef ORTOPS_X86_TARGETS
-    __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) add(avx512);
-    // Every processor with both of these also has F16C.
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) add(avx2);
+#ifdef ORTOPS_HAS_AVX512
+    if (platform::runs_avx512()) add(Target::Avx512, "avx512");
 #endif
-    add(baseline);
-#ifdef ORTOPS_EMULATED_512
-    add(emulated512);
+#ifdef ORTOPS_HAS_AVX2
+    if (platform::runs_avx2()) add(Target::Avx2, "avx2");
+#endif
+    add(Target::Baseline, "baseline");
+#ifdef ORTOPS_HAS_EMULATED512
+    add(Target::Emulated512, "emulated512");
 #endif
   }
-  void add(const Target& target) {
-    names += (targets.empty() ? "" : ",") + text(target.name);
-    targets.push_back(&target);
+
+  void add(Target target, const char* name) {
+    if (!targets.empty()) names += ",";
+    names += name;
+    targets.push_back({target, name});
   }
-  std::vector<const Target*> targets;
+
+  std::vector<NamedTarget> targets;
   std::string names;
 };
 
 const Available& available() {
+  // Never destroyed: sessions may outlive this library's static objects at exit.
   static const auto* const instance = new Available;
   return *instance;
 }
 
 }  // namespace
 
-const Target& select_target() {
+Target select_target() {
   const char* forced = std::getenv("ORTOPS_ISA");
-  for (const Target* target : available().targets) {
-    if (!forced || !*forced || std::string_view(forced) == target->name) return *target;
+  if (!forced || *forced == '\0') return available().targets.front().target;
+  for (const NamedTarget& candidate : available().targets) {
+    if (std::string_view(forced) == candidate.name) return candidate.target;
   }
   fail("ORTOPS_ISA is '", forced, "', but this processor runs ", available().names);
 }

@@ -1,20 +1,34 @@
+// Chooses an instruction set at run time.
 #pragma once
 
-#include "crf/kernels.h"
+#include "simd/target.h"
 
 namespace ortops::simd {
 
-// The best target that this processor runs, or the one that the environment variable ORTOPS_ISA names.
-const Target& select_target();
-// Their names, best first, separated by commas.
+// The best target that this processor runs, or the one that the variable ORTOPS_ISA names.
+Target select_target();
+
+// The names of all that it runs, best first, separated by commas.
 const char* available_targets();
 
-template <class Real>
-const Kernels<Real>& kernels_of(const Target& target) {
-  if constexpr (sizeof(Real) == sizeof(float)) {
-    return target.floats;
-  } else {
-    return target.doubles;
+// The copy of a family's table for select_target().
+template <class Table>
+const Table& select_table() {
+  switch (select_target()) {
+#ifdef ORTOPS_HAS_AVX512
+    case Target::Avx512:
+      return Table::avx512;
+#endif
+#ifdef ORTOPS_HAS_AVX2
+    case Target::Avx2:
+      return Table::avx2;
+#endif
+#ifdef ORTOPS_HAS_EMULATED512
+    case Target::Emulated512:
+      return Table::emulated512;
+#endif
+    default:
+      return Table::baseline;
   }
 }
 

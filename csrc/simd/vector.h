@@ -1,4 +1,5 @@
-// The vector type of the instruction set that this file is compiled for, and the few steps that need intrinsics.
+// The vector type of the instruction set that this file is compiled for, and arithmetic on it.
+// Only *.simd.cc files include it; target.h has the rules for those.
 #pragma once
 
 #include <cstddef>
@@ -18,17 +19,21 @@
 #define ORTOPS_NEON 1
 #include <arm_neon.h>
 #endif
-#ifdef __SSE2__
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>  // Far quicker to compile.
 #endif
 
 #ifdef ORTOPS_SANITIZED  // Instrumenting every unrolled copy takes the compiler many minutes.
 #define ORTOPS_INLINE inline
 #define ORTOPS_UNROLL
+#define ORTOPS_UNROLL_TWICE
 #define ORTOPS_INLINE_LAMBDA
 #else
 #define ORTOPS_INLINE [[gnu::always_inline]] inline
 #define ORTOPS_UNROLL _Pragma("GCC unroll 16")
+#define ORTOPS_UNROLL_TWICE _Pragma("GCC unroll 2")
 #define ORTOPS_INLINE_LAMBDA __attribute__((always_inline))
 #endif
 
@@ -49,16 +54,24 @@ struct VectorOf {
 };
 template <class T>
 using Vec = typename VectorOf<T, kVectorBytes>::type;
+
+// The integer as wide as Real.
 template <class Real>
-using Bits = std::conditional_t<sizeof(Real) == 4, int32_t, int64_t>;
+using Bits = std::conditional_t<sizeof(Real) == sizeof(float), int32_t, int64_t>;
+
+// What comparing vectors gives: all ones in each lane where it holds. `mask ? a : b` picks by lane.
 template <class Real>
 using Mask = Vec<Bits<Real>>;
+
 template <class V>
 using Element = std::decay_t<decltype(std::declval<V>()[0])>;
+
 template <class T>
 constexpr int kLanes = kVectorBytes / sizeof(T);
-template <class V>
-constexpr bool kIsFloat = std::is_same_v<Element<V>, float>;
+
+template <class Real>
+constexpr bool kIsFloat = std::is_same_v<Real, float>;
+
 template <class Real>
 constexpr Real kInfinity = static_cast<Real>(__builtin_inff());
 
@@ -67,7 +80,8 @@ struct Constant {
   static constexpr int value = kValue;
 };
 
-// Calls use(Constant<value>), for a value from 1 to kMost.
+// Calls use(Constant<value>), for a value from 1 to kMost; a larger one counts as kMost.
+// A loop over that many vectors can then be unrolled, and keep them in registers.
 template <int kMost, class Use>
 ORTOPS_INLINE void with_constant(int64_t value, Use use) {
   if constexpr (kMost > 1) {
@@ -90,15 +104,18 @@ ORTOPS_INLINE Vec<T> load(const T* from) {
   return vector;
 }
 
+// `to` is aligned for a vector.
 template <class V>
 ORTOPS_INLINE void store(Element<V>* to, V vector) {
   *reinterpret_cast<V*>(to) = vector;
 }
 
+// True in the first `count` lanes.
 template <class Real>
 ORTOPS_INLINE Mask<Real> first_lanes(int count) {
   Mask<Real> lane;
-  ORTOPS_UNROLL for (int index = 0; index < kLanes<Real>; ++index) lane[index] = index;
+  ORTOPS_UNROLL
+  for (int index = 0; index < kLanes<Real>; ++index) lane[index] = index;
   return lane < splat<Bits<Real>>(count);
 }
 
@@ -107,15 +124,22 @@ template <class Real>
 ORTOPS_INLINE Vec<Real> load_first(const Real* from, int count) {
 #if defined(ORTOPS_AVX512)
   const unsigned lanes = (1u << count) - 1;
-  if constexpr (sizeof(Real) == 4) return _mm512_maskz_loadu_ps(static_cast<__mmask16>(lanes), from);
-  if constexpr (sizeof(Real) == 8) return _mm512_maskz_loadu_pd(static_cast<__mmask8>(lanes), from);
+  if constexpr (kIsFloat<Real>) {
+    return _mm512_maskz_loadu_ps(static_cast<__mmask16>(lanes), from);
+  } else {
+    return _mm512_maskz_loadu_pd(static_cast<__mmask8>(lanes), from);
+  }
 #elif defined(ORTOPS_AVX2)
   const auto lanes = reinterpret_cast<__m256i>(first_lanes<Real>(count));
-  if constexpr (sizeof(Real) == 4) return _mm256_maskload_ps(from, lanes);
-  if constexpr (sizeof(Real) == 8) return _mm256_maskload_pd(from, lanes);
+  if constexpr (kIsFloat<Real>) {
+    return _mm256_maskload_ps(from, lanes);
+  } else {
+    return _mm256_maskload_pd(from, lanes);
+  }
 #else
   Vec<Real> vector{};
-  ORTOPS_UNROLL for (int lane = 0; lane < kLanes<Real>; ++lane) {
+  ORTOPS_UNROLL
+  for (int lane = 0; lane < kLanes<Real>; ++lane) {
     if (lane < count) vector[lane] = from[lane];
   }
   return vector;
@@ -126,36 +150,53 @@ ORTOPS_INLINE Vec<Real> load_first(const Real* from, int count) {
 template <class V>
 ORTOPS_INLINE V max(V a, V b) {
 #if defined(ORTOPS_X86)
-  if constexpr (kIsFloat<V>) return ORTOPS_X86(max_ps)(a, b);
-  if constexpr (!kIsFloat<V>) return ORTOPS_X86(max_pd)(a, b);
+  if constexpr (kIsFloat<Element<V>>) {
+    return ORTOPS_X86(max_ps)(a, b);
+  } else {
+    return ORTOPS_X86(max_pd)(a, b);
+  }
 #elif defined(ORTOPS_NEON)
-  if constexpr (kIsFloat<V>) return vmaxq_f32(a, b);
-  if constexpr (!kIsFloat<V>) return vmaxq_f64(a, b);
+  if constexpr (kIsFloat<Element<V>>) {
+    return vmaxq_f32(a, b);
+  } else {
+    return vmaxq_f64(a, b);
+  }
 #else
   return a > b ? a : b;
 #endif
 }
 
+// a * b + c, rounded once where the instruction set can.
 template <class V>
 ORTOPS_INLINE V multiply_add(V a, V b, V c) {
 #if defined(ORTOPS_AVX512) || defined(ORTOPS_AVX2)
-  if constexpr (kIsFloat<V>) return ORTOPS_X86(fmadd_ps)(a, b, c);
-  if constexpr (!kIsFloat<V>) return ORTOPS_X86(fmadd_pd)(a, b, c);
+  if constexpr (kIsFloat<Element<V>>) {
+    return ORTOPS_X86(fmadd_ps)(a, b, c);
+  } else {
+    return ORTOPS_X86(fmadd_pd)(a, b, c);
+  }
 #elif defined(ORTOPS_NEON)
-  if constexpr (kIsFloat<V>) return vfmaq_f32(c, a, b);
-  if constexpr (!kIsFloat<V>) return vfmaq_f64(c, a, b);
+  if constexpr (kIsFloat<Element<V>>) {
+    return vfmaq_f32(c, a, b);
+  } else {
+    return vfmaq_f64(c, a, b);
+  }
 #else
   return a * b + c;
 #endif
 }
 
-// a + b. Recent x86 cores run add and max on the same pipes; a * 1 + b is as exact and runs on others.
+// a + b. Recent x86 cores run add and max on the same pipes; a * 1 + b is as exact and runs on
+// others.
 template <class Real>
 struct Adder {
 #if defined(ORTOPS_AVX512) || defined(ORTOPS_AVX2)
   Vec<Real> one = splat(Real{1});
-  ORTOPS_INLINE Adder() { asm("" : "+v"(one)); }  // Or the compiler would turn it back into an add.
-  ORTOPS_INLINE Vec<Real> operator()(Vec<Real> a, Vec<Real> b) const { return multiply_add(a, one, b); }
+  // Hides the value of `one`, or the compiler would turn the product back into an add.
+  ORTOPS_INLINE Adder() { asm("" : "+v"(one)); }
+  ORTOPS_INLINE Vec<Real> operator()(Vec<Real> a, Vec<Real> b) const {
+    return multiply_add(a, one, b);
+  }
 #else
   ORTOPS_INLINE Vec<Real> operator()(Vec<Real> a, Vec<Real> b) const { return a + b; }
 #endif
@@ -165,65 +206,37 @@ struct Adder {
 template <class V>
 ORTOPS_INLINE uint64_t at_least(V a, V b) {
 #if defined(ORTOPS_AVX512)
-  if constexpr (kIsFloat<V>) return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
-  if constexpr (!kIsFloat<V>) return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
+  if constexpr (kIsFloat<Element<V>>) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
+  } else {
+    return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);
+  }
 #elif defined(ORTOPS_X86)
-  if constexpr (kIsFloat<V>) return static_cast<unsigned>(ORTOPS_X86(movemask_ps)(reinterpret_cast<V>(a >= b)));
-  if constexpr (!kIsFloat<V>) return static_cast<unsigned>(ORTOPS_X86(movemask_pd)(reinterpret_cast<V>(a >= b)));
+  const auto holds = reinterpret_cast<V>(a >= b);
+  if constexpr (kIsFloat<Element<V>>) {
+    return static_cast<unsigned>(ORTOPS_X86(movemask_ps)(holds));
+  } else {
+    return static_cast<unsigned>(ORTOPS_X86(movemask_pd)(holds));
+  }
 #else
   const auto holds = a >= b;
   uint64_t bits = 0;
-  ORTOPS_UNROLL for (int lane = 0; lane < kLanes<Element<V>>; ++lane) bits |= holds[lane] & (1u << lane);
+  ORTOPS_UNROLL
+  for (int lane = 0; lane < kLanes<Element<V>>; ++lane) bits |= holds[lane] & (1u << lane);
   return bits;
 #endif
-}
-
-// Lane i of the result is lane Pattern::source(i) of a followed by b.
-template <class Pattern, class V, int... kLane>
-ORTOPS_INLINE V shuffle(V a, V b, std::integer_sequence<int, kLane...>) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, Pattern::source(kLane)...);
-#else
-  return __builtin_shuffle(a, b, Mask<Element<V>>{Pattern::source(kLane)...});
-#endif
-}
-
-template <class Pattern, class V>
-ORTOPS_INLINE V shuffle(V a, V b) {
-  return shuffle<Pattern>(a, b, std::make_integer_sequence<int, kLanes<Element<V>>>{});
-}
-
-template <int kDistance>
-struct Partner {
-  static constexpr int source(int lane) { return lane ^ kDistance; }
-};
-
-template <int kDistance, class V, class Combine>
-ORTOPS_INLINE V fold_lanes(V vector, Combine combine) {
-  vector = combine(vector, shuffle<Partner<kDistance>>(vector, vector));
-  if constexpr (kDistance > 1) return fold_lanes<kDistance / 2>(vector, combine);
-  return vector;
-}
-
-// These two leave their result in every lane.
-template <class V>
-ORTOPS_INLINE V max_of_lanes(V vector) {
-  return fold_lanes<kLanes<Element<V>> / 2>(vector, [](V a, V b) ORTOPS_INLINE_LAMBDA { return max(a, b); });
-}
-
-template <class V>
-ORTOPS_INLINE V sum_of_lanes(V vector) {
-  return fold_lanes<kLanes<Element<V>> / 2>(vector, [](V a, V b) ORTOPS_INLINE_LAMBDA { return a + b; });
 }
 
 // Notes whether any value that it saw was NaN or +inf.
 template <class Real>
 struct Validity {
   Mask<Real> valid = splat<Bits<Real>>(-1);
+
   ORTOPS_INLINE void see(Vec<Real> values) { valid &= values < splat(kInfinity<Real>); }
   ORTOPS_INLINE bool holds() const {
     Bits<Real> all = -1;
-    ORTOPS_UNROLL for (int lane = 0; lane < kLanes<Real>; ++lane) all &= valid[lane];
+    ORTOPS_UNROLL
+    for (int lane = 0; lane < kLanes<Real>; ++lane) all &= valid[lane];
     return all != 0;
   }
 };
@@ -231,10 +244,11 @@ struct Validity {
 // Reads rows that end part of the way through their last vector.
 template <class Real>
 struct RowReader {
-  int64_t last;
-  int tail;
-  ORTOPS_INLINE explicit RowReader(int64_t tags)
-      : last((tags - 1) / kLanes<Real>), tail(static_cast<int>(tags - last * kLanes<Real>)) {}
+  int64_t last;  // The index of that vector.
+  int tail;      // How many of its lanes are in the row: 1 or more.
+
+  ORTOPS_INLINE explicit RowReader(int64_t width)
+      : last((width - 1) / kLanes<Real>), tail(static_cast<int>(width - last * kLanes<Real>)) {}
   ORTOPS_INLINE Vec<Real> operator()(const Real* row, int64_t vector) const {
     const Real* from = row + vector * kLanes<Real>;
     return vector < last ? load(from) : load_first(from, tail);

@@ -1,47 +1,60 @@
 // RemoveRowElements: input_mat [R,C], index [R] -> output_mat [R,C-1], removed_elems [R].
-#include "ops/ops.h"
+//
+// Row r loses the element in column index[r], and the others keep their order. Elements are
+// copied as bytes, whatever their type.
+#include "core/op.h"
 
-namespace ortops {
+namespace ortops::tensor {
 namespace {
+
+enum Input { kInputMat, kIndex };
+enum Output { kOutputMat, kRemovedElems };
 
 template <class Index>
 void remove_elements(Call& call) {
-  const Tensor &matrix = call.input(0), &index = call.input(1);
+  const Tensor& matrix = call.input(kInputMat);
+  const Tensor& index = call.input(kIndex);
   matrix.require_rank(2);
-  const int64_t rows = matrix.shape[0], columns = matrix.shape[1], size = element_bytes(matrix.type);
+  const int64_t rows = matrix.shape[0];
+  const int64_t columns = matrix.shape[1];
   if (columns == 0) matrix.fail_shape("have at least one column");
   index.require_shape({rows});
 
-  char* rest = call.output<char>(0, {rows, columns - 1});
-  char* removed = call.output<char>(1, {rows});
+  const int64_t element = element_bytes(matrix.type);
+  char* rest = call.output<char>(kOutputMat, {rows, columns - 1});
+  char* removed = call.output<char>(kRemovedElems, {rows});
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t column = index.as<Index>()[row];
     if (column < 0 || column >= columns) {
       fail("index[", row, "] is ", column, ", but input_mat has ", columns, " columns");
     }
-    const char* from = matrix.as<char>() + row * columns * size;
-    char* to = rest + row * (columns - 1) * size;
-    copy_bytes(to, from, column * size);
-    copy_bytes(removed + row * size, from + column * size, size);
-    copy_bytes(to + column * size, from + (column + 1) * size, (columns - 1 - column) * size);
+    const char* from = matrix.as<char>() + row * columns * element;
+    char* to = rest + row * (columns - 1) * element;
+    const int64_t bytes_before = column * element;
+    const int64_t bytes_after = (columns - 1 - column) * element;
+    copy_bytes(to, from, bytes_before);
+    copy_bytes(removed + row * element, from + bytes_before, element);
+    copy_bytes(to + bytes_before, from + bytes_before + element, bytes_after);
   }
 }
 
-template <class Index>
-void add_overloads(std::vector<Op>& ops, DType index_type) {
+void add_overloads(std::vector<Op>& ops, DType index_type, KernelFactory create) {
   for (DType type : kAnyType) {
-    ops.push_back({"RemoveRowElements",
-                   {{"input_mat", type}, {"index", index_type}},
-                   {{"output_mat", type}, {"removed_elems", type}},
-                   [](const Node&) { return Kernel(remove_elements<Index>); }});
+    Op& op = ops.emplace_back("RemoveRowElements", /*since_version=*/1, create);
+    op.size("R", "0..4");
+    op.size("C", "1..6");
+    op.input("input_mat", type, "R,C");
+    op.input("index", index_type, "R").within("0..C-1");
+    op.output("output_mat", type);
+    op.output("removed_elems", type);
   }
 }
 
 }  // namespace
 
 void add_remove_row_elements(std::vector<Op>& ops) {
-  add_overloads<int32_t>(ops, DType::Int32);
-  add_overloads<int64_t>(ops, DType::Int64);
+  add_overloads(ops, DType::Int32, make_kernel<Stateless<remove_elements<int32_t>>>);
+  add_overloads(ops, DType::Int64, make_kernel<Stateless<remove_elements<int64_t>>>);
 }
 
-}  // namespace ortops
+}  // namespace ortops::tensor

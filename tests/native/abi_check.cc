@@ -27,7 +27,8 @@ constexpr bool kSame = std::is_same_v<typename Plain<Official>::type, Ours>;
   static_assert(kSame<decltype(OrtApi::name), ort::Pointer<type>>);
 ORTOPS_ORT_FUNCTIONS(CHECK_SLOT)
 
-#define CHECK_PLACE(name) static_assert(offsetof(OrtCustomOp, name) == offsetof(ort::CustomOp, name))
+#define CHECK_PLACE(name) \
+  static_assert(offsetof(OrtCustomOp, name) == offsetof(ort::CustomOp, name))
 #define CHECK_FIELD(name) \
   CHECK_PLACE(name);      \
   static_assert(kSame<decltype(OrtCustomOp::name), decltype(ort::CustomOp::name)>)
@@ -47,11 +48,15 @@ CHECK_FIELD(KernelComputeV2);
 CHECK_FIELD(GetStartVersion);
 CHECK_FIELD(GetEndVersion);
 CHECK_PLACE(InferOutputShapeFn);
-static_assert(sizeof(ort::CustomOp) == offsetof(OrtCustomOp, GetMayInplace), "the first field of API version 18");
+// That field is the first of API version 18.
+static_assert(sizeof(ort::CustomOp) == offsetof(OrtCustomOp, GetMayInplace));
 
-static_assert(offsetof(OrtApiBase, GetApi) == 0 && kSame<decltype(OrtApiBase::GetApi), decltype(ort::ApiBase::GetApi)>);
-static_assert(ort::kApiVersion <= ORT_API_VERSION && ort::kInvalidArgument == ORT_INVALID_ARGUMENT);
-static_assert(ort::kRequired == INPUT_OUTPUT_REQUIRED && ort::kOptional == INPUT_OUTPUT_OPTIONAL);
+static_assert(offsetof(OrtApiBase, GetApi) == 0);
+static_assert(kSame<decltype(OrtApiBase::GetApi), decltype(ort::ApiBase::GetApi)>);
+static_assert(ort::kApiVersion <= ORT_API_VERSION);
+static_assert(ort::kInvalidArgument == ORT_INVALID_ARGUMENT);
+static_assert(ort::kRequired == INPUT_OUTPUT_REQUIRED);
+static_assert(ort::kOptional == INPUT_OUTPUT_OPTIONAL);
 static_assert(ort::kDefaultMemory == OrtMemTypeDefault);
 
 #define CHECK_TYPE(ours, official) \

@@ -1,4 +1,5 @@
-// Feeds seeded random bytes to the fuzz target, for builds without libFuzzer: other processors, ThreadSanitizer.
+// Feeds seeded random bytes to the fuzz target, for builds without libFuzzer: other processors,
+// and ThreadSanitizer.
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>

@@ -1,116 +1,110 @@
-// Marginals by the forward-backward algorithm on probabilities, rescaled at each step.
+// Marginals by the forward-backward algorithm on odds, rescaled at each step.
 //
-// That takes two multiply-adds per pair of tags where logarithms take an exp, but it can underflow. So no value may
-// fall below a floor. Each is then an upper bound, and what the floors add at one step is at most a few floors per
-// tag, out of that step's total. The sum of those ratios bounds the error, and the caller decides whether to redo.
+//   emitted[t]  = exp(emission[t] - its maximum)
+//   alpha[t]    = (alpha[t-1] x moves) * emitted[t], scaled to sum to 1
+//   beta[t]     = (moves x beta[t+1]) * emitted[t], likewise
+//   marginal[t] = alpha[t] * (moves x beta[t+1]), likewise
+//
+// where x is the matrix product and * is by element. The logarithms of alpha's scales add up to
+// the log partition. This takes two multiply-adds per pair of tags where logarithms take an exp,
+// but it can underflow.
+//
+// Layout: a chain's history holds, in rows of `stride`: alpha [steps], which the marginals replace;
+// emitted [steps]; the latest matrix product; the latest beta. Then come the scales, one a step.
+//
+// Invariant: no value falls below a floor, so each is an upper bound. What the floors add at one
+// step is at most a few floors per tag, out of that step's total. The sum of those ratios bounds
+// the error, and the caller decides whether to redo the work.
 #pragma once
 
 #include "crf/kernels.h"
+#include "simd/exp.h"
+#include "simd/lanes.h"
 #include "simd/product.h"
 
-namespace ortops::simd {
+namespace ortops::crf {
 namespace {
 
-template <class Real>
-constexpr Real kFloor = static_cast<Real>(sizeof(Real) == 4 ? kFloatFloor : kDoubleFloor);
+using namespace simd;
 
 template <class Real>
-struct SumProduct {
-  ORTOPS_INLINE Vec<Real> first(Vec<Real> a, Vec<Real> w) const { return next(splat(kFloor<Real>), a, w); }
-  ORTOPS_INLINE Vec<Real> next(Vec<Real> total, Vec<Real> a, Vec<Real> w) const { return multiply_add(a, w, total); }
-};
+constexpr Real kFloor = Floor<Real>::kValue;
 
-// Some x86 cores take a hundred cycles over a subnormal result. The floors make up for dropping them.
-struct FlushToZero {
-#ifdef __SSE2__
-  unsigned saved = _mm_getcsr();
-  FlushToZero() { _mm_setcsr(saved | _MM_FLUSH_ZERO_ON); }
-  ~FlushToZero() { _mm_setcsr(saved); }
-#endif
-};
-
-// exp(x) for x <= 0, but no less than about the floor.
+// The usual ring, for simd/product.h, but with totals that start from the floor.
 template <class Real>
-ORTOPS_INLINE Vec<Real> floored_exp(Vec<Real> x) {
-  constexpr bool single = sizeof(Real) == 4;
-  constexpr int kFractionBits = single ? 23 : 52, kTerms = single ? 7 : 13;
-  constexpr double kLn2 = 0.693147180559945309417, kLn2Head = 0.693359375, kLn2Tail = -2.121944400546905827679e-4;
-  const auto constant = [](double value) ORTOPS_INLINE_LAMBDA { return splat(static_cast<Real>(value)); };
-  x = max(x, constant((single ? -110 : -990) * kLn2));
-  // Adding this leaves round(x / ln 2) in the low bits.
-  const Vec<Real> rounder = constant(1.5 * static_cast<double>(int64_t{1} << kFractionBits));
-  const Vec<Real> shifted = multiply_add(x, constant(1 / kLn2), rounder), twos = shifted - rounder;
-  const Vec<Real> rest = multiply_add(twos, constant(-kLn2Tail), multiply_add(twos, constant(-kLn2Head), x));
-  double factorial = 1;
-  ORTOPS_UNROLL for (int term = 2; term <= kTerms; ++term) factorial *= term;
-  Vec<Real> series = constant(1 / factorial);
-  ORTOPS_UNROLL for (int term = kTerms; term > 0; --term) {
-    series = multiply_add(series, rest, constant(1 / (factorial /= term)));
+struct FlooredSumProduct {
+  ORTOPS_INLINE Vec<Real> first(Vec<Real> a, Vec<Real> w) const {
+    return next(splat(kFloor<Real>), a, w);
   }
-  using Unsigned = Vec<std::make_unsigned_t<Bits<Real>>>;
-  return reinterpret_cast<Vec<Real>>(reinterpret_cast<Unsigned>(series) +
-                                     (reinterpret_cast<Unsigned>(shifted) << kFractionBits));
-}
+  ORTOPS_INLINE Vec<Real> next(Vec<Real> total, Vec<Real> a, Vec<Real> w) const {
+    return multiply_add(a, w, total);
+  }
+};
 
 // One chain's work between two matrix products.
 template <class Real>
 class Trellis {
  public:
+  // The size of the layout that the constructor makes.
+  static int64_t history_rows(int64_t steps, int64_t stride) {
+    const int64_t rows_of_scales = (steps + stride - 1) / stride;
+    return 2 * steps + 2 + rows_of_scales;
+  }
+
   Trellis() = default;
   Trellis(const Odds<Real>& odds, Chain<Real>& chain)
       : chain_(&chain), tags_(odds.tags), vectors_(odds.stride / kLanes<Real>) {
     alpha_ = reinterpret_cast<Vec<Real>*>(chain.history);
     emitted_ = alpha_ + chain.steps * vectors_;
-    product = emitted_ + chain.steps * vectors_;
-    beta_ = product + vectors_;
+    product_ = emitted_ + chain.steps * vectors_;
+    beta_ = product_ + vectors_;
     scales_ = reinterpret_cast<Real*>(beta_ + vectors_);
     chain.score = odds.ends_shift + static_cast<double>(chain.steps - 1) * odds.move_shift;
     chain.error = 0;
   }
 
-  Vec<Real>* product;
+  ORTOPS_INLINE void set_product(int64_t vector, Vec<Real> total) { product_[vector] = total; }
 
-  void begin_with(const Real* end_odds) {
-    for (int64_t v = 0; v < vectors_; ++v) product[v] = load(end_odds + v * kLanes<Real>) + kFloor<Real>;
+  // The odds of starting, or of stopping, stand in for the first product of a pass.
+  void begin_with(const Real* odds) {
+    for (int64_t v = 0; v < vectors_; ++v)
+      product_[v] = load(odds + v * kLanes<Real>) + kFloor<Real>;
   }
 
-  // Weighs `product` by the step's emissions, and returns the next row to multiply.
+  // From the product, makes the step's alpha, and returns it as the next row to multiply.
   ORTOPS_INLINE const Real* forward(int64_t step, Validity<Real>& validity) {
-    const RowReader<Real> read(tags_);
-    const Mask<Real> tail = first_lanes<Real>(read.tail);
     Vec<Real>* emitted = emitted_ + step * vectors_;
-    Vec<Real> top = splat(-kInfinity<Real>);
-    for (int64_t v = 0; v < vectors_; ++v) {
-      Vec<Real> emission = read(chain_->emission + step * tags_, v);
-      if (v == read.last) emission = tail ? emission : splat(-kInfinity<Real>);
-      validity.see(emission);
-      top = max(top, emitted[v] = emission);
-    }
-    top = max_of_lanes(top);
-    if (top[0] == -kInfinity<Real>) top = Vec<Real>{};
-    for (int64_t v = 0; v < vectors_; ++v) emitted[v] = floored_exp<Real>(emitted[v] - top);
+    const Real shift = exponentiate_emissions(step, emitted, validity);
     Vec<Real>* alpha = alpha_ + step * vectors_;
     scales_[step] = weigh(emitted, alpha);
-    chain_->score += static_cast<double>(top[0]) + __builtin_log(scales_[step]);
+    chain_->score += static_cast<double>(shift) + __builtin_log(scales_[step]);
     return reinterpret_cast<const Real*>(alpha);
   }
 
-  // Takes `product` as the step's backward odds, and returns the next row to multiply.
+  // From the product, makes the step's beta, and returns it as the next row to multiply. Also
+  // turns alpha into the marginals times a new scale.
   ORTOPS_INLINE const Real* backward(int64_t step) {
     Vec<Real>* alpha = alpha_ + step * vectors_;
     Vec<Real> total{};
-    for (int64_t v = 0; v < vectors_; ++v) total += alpha[v] *= product[v];
+    for (int64_t v = 0; v < vectors_; ++v) {
+      alpha[v] *= product_[v];
+      total += alpha[v];
+    }
     const Real overlap = sum_of_lanes(total)[0];
+    // At the last step the product is the odds of stopping, which complete the log partition.
     if (step == chain_->steps - 1) chain_->score += __builtin_log(overlap);
-    chain_->error += 8.0 * kFloor<Real> * static_cast<double>(vectors_ * kLanes<Real>) / overlap / scales_[step];
+    const double floors = 8.0 * kFloor<Real> * static_cast<double>(vectors_ * kLanes<Real>);
+    chain_->error += floors / overlap / scales_[step];
     scales_[step] = overlap;
     weigh(emitted_ + step * vectors_, beta_);
     return reinterpret_cast<const Real*>(beta_);
   }
 
-  // What the floors alone can explain becomes 0, so an impossible tag has exactly that.
+  // Scales the marginals. What the floors alone can explain becomes 0, so that an impossible tag
+  // has exactly that.
   void finish() {
-    if (!(chain_->error < 1)) return;
+    const bool is_usable = chain_->error < 1;
+    if (!is_usable) return;
     const Vec<Real> noise = splat(static_cast<Real>(chain_->error));
     for (int64_t step = 0; step < chain_->steps; ++step) {
       Vec<Real>* row = alpha_ + step * vectors_;
@@ -122,10 +116,34 @@ class Trellis {
   }
 
  private:
+  // emitted = exp(the step's emissions - shift). Returns the shift.
+  ORTOPS_INLINE Real exponentiate_emissions(int64_t step, Vec<Real>* emitted,
+                                            Validity<Real>& validity) const {
+    const RowReader<Real> read(tags_);
+    const Mask<Real> tail = first_lanes<Real>(read.tail);
+    Vec<Real> top = splat(-kInfinity<Real>);
+    for (int64_t v = 0; v < vectors_; ++v) {
+      Vec<Real> emission = read(chain_->emission + step * tags_, v);
+      if (v == read.last) emission = tail ? emission : splat(-kInfinity<Real>);
+      validity.see(emission);
+      emitted[v] = emission;
+      top = max(top, emission);
+    }
+    top = max_of_lanes(top);
+    if (top[0] == -kInfinity<Real>) top = Vec<Real>{};  // Or the differences would be NaN.
+    for (int64_t v = 0; v < vectors_; ++v) {
+      emitted[v] = floored_exp<Real, Floor<Real>::kPower>(emitted[v] - top);
+    }
+    return top[0];
+  }
+
   // to = product * emitted, scaled to sum to 1. Returns the sum that it had.
   ORTOPS_INLINE Real weigh(const Vec<Real>* emitted, Vec<Real>* to) const {
     Vec<Real> total{};
-    for (int64_t v = 0; v < vectors_; ++v) total += to[v] = max(product[v] * emitted[v], splat(kFloor<Real>));
+    for (int64_t v = 0; v < vectors_; ++v) {
+      to[v] = max(product_[v] * emitted[v], splat(kFloor<Real>));
+      total += to[v];
+    }
     total = sum_of_lanes(total);
     const Vec<Real> scale = Real{1} / total;
     for (int64_t v = 0; v < vectors_; ++v) to[v] *= scale;
@@ -133,26 +151,36 @@ class Trellis {
   }
 
   Chain<Real>* chain_;
-  int64_t tags_, vectors_;
-  Vec<Real>*alpha_, *emitted_, *beta_;
+  int64_t tags_;
+  int64_t vectors_;
+  Vec<Real>* alpha_;
+  Vec<Real>* emitted_;
+  Vec<Real>* product_;
+  Vec<Real>* beta_;
   Real* scales_;
 };
 
+// Not inlined, so that both passes share one copy of the unrolled tiles.
 template <class Real>
-[[gnu::noinline]] void multiply_odds(const Real* const* rows, int count, const Real* panels, int64_t tags,
-                                     Trellis<Real>* trellises) {
-  multiply(SumProduct<Real>{}, rows, count, panels, tags, (tags + kLanes<Real> - 1) / kLanes<Real>,
-           [&](int c, int64_t vector, Vec<Real> total) ORTOPS_INLINE_LAMBDA { trellises[c].product[vector] = total; });
+[[gnu::noinline]] void multiply_odds(const Real* const* rows, int count, const Real* panels,
+                                     int64_t tags, Trellis<Real>* trellises) {
+  const int64_t vectors = (tags + kLanes<Real> - 1) / kLanes<Real>;
+  const auto finish = [&](int c, int64_t vector, Vec<Real> total)
+                          ORTOPS_INLINE_LAMBDA { trellises[c].set_product(vector, total); };
+  multiply(FlooredSumProduct<Real>{}, rows, count, panels, tags, vectors, finish);
 }
 
 template <class Real>
 bool forward_backward(const Odds<Real>& odds, Chain<Real>* chains, int count) {
-  [[maybe_unused]] const FlushToZero flush;
+  [[maybe_unused]] const FlushToZero flush;  // The floors make up for what this drops.
   Trellis<Real> trellises[kMaxGroup];
   const Real* rows[kMaxGroup];
   Validity<Real> validity;
 
-  for (int c = 0; c < count; ++c) (trellises[c] = Trellis<Real>(odds, chains[c])).begin_with(odds.start);
+  for (int c = 0; c < count; ++c) {
+    trellises[c] = Trellis<Real>(odds, chains[c]);
+    trellises[c].begin_with(odds.start);
+  }
   int active = count;
   for (int64_t step = 0; step < chains[0].steps; ++step) {
     while (chains[active - 1].steps <= step) --active;
@@ -161,6 +189,7 @@ bool forward_backward(const Odds<Real>& odds, Chain<Real>* chains, int count) {
   }
   if (!validity.holds()) return false;
 
+  // Each chain goes back from its own last step, so again the shortest end first.
   for (int c = 0; c < count; ++c) trellises[c].begin_with(odds.stop);
   active = count;
   for (int64_t done = 0; done < chains[0].steps; ++done) {
@@ -173,4 +202,4 @@ bool forward_backward(const Odds<Real>& odds, Chain<Real>* chains, int count) {
 }
 
 }  // namespace
-}  // namespace ortops::simd
+}  // namespace ortops::crf
