@@ -14,17 +14,22 @@ static void must(OrtStatus* status) {
 
 static void decode(OrtSession* session, const OrtMemoryInfo* cpu, int64_t length) {
   float emission[] = {0, 1, 3, 0, 0, 1};
-  const int64_t emission_shape[] = {1, 3, 2}, lengths_shape[] = {1};
-  const char *input_names[] = {"emission", "lengths"}, *output_names[] = {"path"};
-  OrtValue *inputs[2], *path = NULL;
+  const int64_t emission_shape[] = {1, 3, 2};
+  const int64_t lengths_shape[] = {1};
+  const char* input_names[] = {"emission", "lengths"};
+  const char* output_names[] = {"path"};
+  OrtValue* inputs[2];
   must(api->CreateTensorWithDataAsOrtValue(cpu, emission, sizeof emission, emission_shape, 3,
                                            ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &inputs[0]));
   must(api->CreateTensorWithDataAsOrtValue(cpu, &length, sizeof length, lengths_shape, 1,
                                            ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64, &inputs[1]));
 
-  OrtStatus* status = api->Run(session, NULL, input_names, (const OrtValue* const*)inputs, 2, output_names, 1, &path);
+  OrtValue* path = NULL;
+  OrtStatus* status = api->Run(session, NULL, input_names, (const OrtValue* const*)inputs, 2,
+                               output_names, 1, &path);
   if (status) {  // A bad request. The session stays usable.
-    const char *message = api->GetErrorMessage(status), *reason = strstr(message, "CrfDecoding: ");
+    const char* message = api->GetErrorMessage(status);
+    const char* reason = strstr(message, "CrfDecoding: ");
     printf("error: %s\n", reason ? reason : message);
     api->ReleaseStatus(status);
   } else {
@@ -38,7 +43,13 @@ static void decode(OrtSession* session, const OrtMemoryInfo* cpu, int64_t length
 }
 
 int main(int argc, char** argv) {
-  if (argc != 3) return fprintf(stderr, "usage: %s LIBRARY MODEL\n", argv[0]), 2;
+  if (argc != 3) {
+    fprintf(stderr, "usage: %s LIBRARY MODEL\n", argv[0]);
+    return 2;
+  }
+  const char* library_path = argv[1];
+  const char* model_path = argv[2];
+
   api = OrtGetApiBase()->GetApi(17);
   OrtEnv* env;
   OrtSessionOptions* options;
@@ -46,13 +57,13 @@ int main(int argc, char** argv) {
   OrtMemoryInfo* cpu;
   must(api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "serve", &env));
   must(api->CreateSessionOptions(&options));
-  must(api->RegisterCustomOpsLibrary_V2(options, argv[1]));
-  must(api->CreateSession(env, argv[2], options, &session));
+  must(api->RegisterCustomOpsLibrary_V2(options, library_path));
+  must(api->CreateSession(env, model_path, options, &session));
   api->ReleaseSessionOptions(options);
   must(api->CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &cpu));
 
-  decode(session, cpu, 3);
-  decode(session, cpu, 9);
+  decode(session, cpu, /*length=*/3);
+  decode(session, cpu, /*length=*/9);  // Too long, so it is refused.
 
   api->ReleaseMemoryInfo(cpu);
   api->ReleaseSession(session);
