@@ -123,7 +123,8 @@ def check_signature():
     library.OrtopsSignatures.restype = ctypes.c_char_p
     (signature,) = [op for op in json.loads(library.OrtopsSignatures()) if op["name"] == "Echo"]
     assert signature["since_version"] == 2
-    assert signature["inputs"][-1] == {"name": "j", "type": onnx.TensorProto.INT64, "optional": True}
+    last_input = signature["inputs"][-1]
+    assert last_input == {"name": "j", "type": onnx.TensorProto.INT64, "optional": True}
     assert signature["attributes"] == [
         {"name": "count", "type": AttributeProto.INT, "default": None},
         {"name": "scale", "type": AttributeProto.FLOAT, "default": 1e-5},
