@@ -1,0 +1,31 @@
+// The CRF's table of loops, for the instruction set that this file is being compiled for.
+#include "crf/loops/forward_backward.h"
+#include "crf/loops/viterbi.h"
+#include "crf/loops/viterbi_lanes.h"
+#include "crf/loops/walk_back.h"
+#include "simd/halves.h"
+
+namespace ortops::crf {
+namespace {
+
+template <class Real>
+constexpr Kernels<Real> make_kernels() {
+  Kernels<Real> kernels{};
+  kernels.lanes = kLanes<Real>;
+  kernels.forward = forward<Real>;
+  kernels.walk_back = walk_back<Real>;
+  if constexpr (kIsFloat<Real>) kernels.viterbi_in_lanes = viterbi_in_lanes;
+  kernels.best_sum = best_sum<Real>;
+  kernels.forward_backward = forward_backward<Real>;
+  kernels.forward_backward_rows = Trellis<Real>::history_rows;
+  return kernels;
+}
+
+}  // namespace
+
+// A constant: no code of this file may run when the library loads, on a processor that may lack
+// the instruction set.
+constexpr KernelTable kTable = {make_kernels<float>(), make_kernels<double>(), widen_halves};
+const KernelTable KernelTable::ORTOPS_TARGET = kTable;
+
+}  // namespace ortops::crf
