@@ -21,8 +21,14 @@ onnxruntime.set_default_logger_severity(4)  # Expected failures would flood the 
 
 
 def pytest_collection_modifyitems(items):
-    """Puts the case tables last, so that no worker is left alone with a long test at the end."""
-    items.sort(key=lambda item: item.path.name == "test_cases.py")
+    """Puts the long tests first and the case tables last, so that the workers finish together."""
+
+    def turn(item):
+        if item.get_closest_marker("extras"):
+            return 0
+        return 2 if item.path.name == "test_cases.py" else 1
+
+    items.sort(key=turn)
 
 
 def pytest_collection_finish():
