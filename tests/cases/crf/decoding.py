@@ -36,6 +36,12 @@ CASES = [
     *good_cases("CrfDecoding", {"pad_value": -(2**40)}),
     *bad_cases({}),
     Case(
+        "float pad_value",
+        [EMISSION, TRANSITION],
+        "attribute pad_value must be an integer",
+        {"pad_value": 0.5},
+    ),
+    Case(
         "wrong label",
         [EMISSION, TRANSITION, None, None, None, np.zeros((4, 3), np.int64)],
         "label has shape [4,3], but must be [3,4] or [3,4,1]",
