@@ -16,7 +16,7 @@ from ortops._passes.attach.options import AttachOptions, takes_attach_options
 from ortops._runtime.missing_types import fill_types_or_assume
 
 
-@takes_attach_options
+@takes_attach_options()
 def attach_crf(model: ModelLike, transition: ArrayLike | None, **options: Any) -> onnx.ModelProto:
     """Adds the outputs `path` [B,T] and `score` [B]. All new outputs have the batch first.
 
@@ -25,10 +25,14 @@ def attach_crf(model: ModelLike, transition: ArrayLike | None, **options: Any) -
     chosen = AttachOptions(**options)
     loaded = load(model)
     choices = attach_in_place(loaded, transition, chosen)
-    if choices["steps"] == ALL_STEPS and chosen.mask is None:
-        advice = "name one, with add_inputs=True if the model lacks it, or pass mask=False"
-        warnings.warn(f"{ALL_STEPS}; {advice}", stacklevel=2)
+    warn_of_padding(choices, chosen)
     return to_proto(loaded)
+
+
+def warn_of_padding(choices: dict[str, str], options: AttachOptions) -> None:
+    if choices["steps"] == ALL_STEPS and options.mask is None:
+        advice = "name one, with add_inputs=True if the model lacks it, or pass mask=False"
+        warnings.warn(f"{ALL_STEPS}; {advice}", stacklevel=3)
 
 
 def attach_in_place(

@@ -16,6 +16,7 @@ except ImportError as error:
 
 from ortops._ops import OPS as _OPS
 from ortops.torch import _derived
+from ortops.torch._export import export
 from ortops.torch._functions import (
     crf_decode,
     crf_marginals,
@@ -34,6 +35,7 @@ __all__ = [
     "crf_decode",
     "crf_marginals",
     "crf_n_best",
+    "export",
     "exportable",
     "remove_row_elements",
     "sequence_pad",

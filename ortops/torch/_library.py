@@ -118,8 +118,9 @@ def _for_legacy(op: Op, g: Any, *arguments: Any) -> Any:
     result = g.op(f"{DOMAIN}::{op.name}", *inputs, outputs=len(op.outputs), **written)
     outputs = result if len(op.outputs) > 1 else [result]
     for output, traced in zip(outputs, g.original_node.outputs(), strict=True):
-        # Or the output would keep the sample's sizes.
-        output.setType(traced.type().with_sizes([None] * traced.type().dim()))
+        # Or the output would keep the sample's sizes. A module that was traced before has no rank.
+        rank = traced.type().dim()
+        output.setType(traced.type() if rank is None else traced.type().with_sizes([None] * rank))
     return result
 
 

@@ -77,17 +77,23 @@ class AttachOptions:
     )
 
 
-def takes_attach_options(function: Function) -> Function:
+def takes_attach_options(**other_defaults: object) -> Callable[[Function], Function]:
     """Shows the options in the signature and the docstring of a function that takes `**options`."""
-    signature = inspect.signature(function)
-    own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-    shared = inspect.signature(AttachOptions).parameters.values()
-    signature = signature.replace(parameters=[*own, *shared])
-    function.__signature__ = signature  # type: ignore[attr-defined]
-
-    lines = [inspect.cleandoc(function.__doc__ or ""), "", "Options:"]
+    shared = [
+        each.replace(default=other_defaults.get(name, each.default))
+        for name, each in inspect.signature(AttachOptions).parameters.items()
+    ]
+    lines = ["", "Options:"]
     for field in dataclasses.fields(AttachOptions):
         entry = f"{field.name}: {field.metadata['doc']}"
         lines += textwrap.wrap(entry, 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
-    function.__doc__ = "\n".join(lines)
-    return function
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        signature = signature.replace(parameters=[*own, *shared])
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), *lines])
+        return function
+
+    return decorate

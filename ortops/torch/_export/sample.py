@@ -1,0 +1,90 @@
+"""The arguments of `forward`, as named tensors, and as a call again."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Inputs = dict[str, Tensor]
+# Makes one argument from the inputs.
+_Maker = Callable[[Inputs], Any]
+
+
+class Sample:
+    """Tensors and lists of integers become inputs. Any other argument stays as it is."""
+
+    def __init__(self, model: nn.Module, given: Sequence[Any] | Mapping[str, Any] | Tensor) -> None:
+        if isinstance(given, Tensor):
+            given = (given,)
+        if not isinstance(given, Mapping | tuple | list):
+            raise TypeError(
+                f"sample is a {type(given).__name__}, but must be a tuple of forward's arguments, "
+                "or a dict of them by name"
+            )
+        positional = () if isinstance(given, Mapping) else given
+        named = dict(given) if isinstance(given, Mapping) else {}
+        signature = inspect.signature(model.forward)
+        try:
+            signature.bind(*positional, **named)
+        except TypeError as error:
+            raise TypeError(
+                f"sample does not fit {type(model).__name__}.forward: {error}"
+            ) from None
+
+        self._model = model
+        self.inputs: Inputs = {}
+        names = [
+            name for name, each in signature.parameters.items() if each.kind < each.VAR_POSITIONAL
+        ]
+        names += [f"input_{at}" for at in range(len(names), len(positional))]
+        self._positional = [self._take(names[at], value) for at, value in enumerate(positional)]
+        self._named = {name: self._take(name, value) for name, value in named.items()}
+        if not self.inputs:
+            raise ValueError("sample holds no tensor")
+
+    def call(self, inputs: Inputs) -> Any:
+        """Runs the model on other inputs of the same names."""
+        # Copies, since forward may write to them. A trace must see the inputs themselves.
+        if not torch.jit.is_tracing():
+            inputs = {name: tensor.clone() for name, tensor in inputs.items()}
+        positional = [make(inputs) for make in self._positional]
+        return self._model(
+            *positional, **{name: make(inputs) for name, make in self._named.items()}
+        )
+
+    def _take(self, name: str, value: Any) -> _Maker:
+        if isinstance(value, Mapping):
+            makers = {key: self._take(str(key), item) for key, item in value.items()}
+            return lambda inputs: {key: make(inputs) for key, make in makers.items()}
+        is_sequence = isinstance(value, list | tuple) and len(value) > 0
+        if is_sequence and all(type(item) is int for item in value):
+            name = self._add(name, torch.tensor(value))
+            return lambda inputs: inputs[name].tolist()
+        if is_sequence and any(isinstance(item, Tensor) for item in value):
+            items = [self._take(f"{name}_{at}", item) for at, item in enumerate(value)]
+            kind = list if isinstance(value, list) else tuple
+            return lambda inputs: kind(make(inputs) for make in items)
+        if is_sequence or isinstance(value, np.ndarray):
+            raise TypeError(
+                f"{name} is a {type(value).__name__}, which would be frozen into the graph; "
+                "give forward a tensor there"
+            )
+        if not isinstance(value, Tensor):
+            return lambda inputs: value
+        # NumPy, and so a session, has no bfloat16. The model itself computes in float.
+        is_half = value.dtype in (torch.float16, torch.bfloat16)
+        name = self._add(
+            name, value.detach().float() if value.dtype == torch.bfloat16 else value.detach()
+        )
+        return lambda inputs: inputs[name].float() if is_half else inputs[name]
+
+    def _add(self, name: str, tensor: Tensor) -> str:
+        while name in self.inputs:
+            name += "_"
+        self.inputs[name] = tensor
+        return name

@@ -1,0 +1,231 @@
+"""Runs a model up to its decoder: the part that is exported."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from ortops._passes.attach.options import AttachOptions
+from ortops._tagging.labels import read_labels
+from ortops.torch._export.sample import Inputs, Sample
+from ortops.torch._layers.decoder import Call, Slot
+from ortops.torch._layers.find import Layer, decoder_names, looks_like_crf, probe_layer
+from ortops.torch._layers.patching import replaced
+
+_LOSS = "forward"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Visit:
+    module: nn.Module
+    method: str
+    call: Call
+
+
+class _Reached(BaseException):
+    """Leaves `forward` at the decoder, past any `except Exception` of the model's."""
+
+
+@contextlib.contextmanager
+def _watching(
+    places: Sequence[tuple[nn.Module, str]], react: Callable[[_Visit], Any]
+) -> Iterator[None]:
+    """Calls with scores go to `react` first, which may return a result instead.
+
+    Inner calls do not.
+    """
+    depth = 0
+
+    def watcher(module: nn.Module, name: str) -> Callable[..., Any]:
+        method = getattr(module, name)
+        parameters = [
+            each.name
+            for each in inspect.signature(method).parameters.values()
+            if each.kind < each.VAR_POSITIONAL
+        ]
+
+        def watch(*args: Any, **kwargs: Any) -> Any:
+            nonlocal depth
+            arguments: dict[Slot, Any] = {**dict(enumerate(args)), **kwargs}
+            call = None if depth else Call.read(arguments, parameters)
+            if call is None:
+                return method(*args, **kwargs)
+            if (result := react(_Visit(module, name, call))) is not None:
+                return result
+            # A layer's forward may well call its decoder, and that is the call to see.
+            is_decoder = name != _LOSS
+            depth += is_decoder
+            try:
+                return method(*args, **kwargs)
+            finally:
+                depth -= is_decoder
+
+        return watch
+
+    with contextlib.ExitStack() as stack:
+        for module, name in places:
+            stack.enter_context(replaced(module, name, watcher(module, name)))
+        yield
+
+
+class Encoder(nn.Module):
+    """From the sample's inputs, in order, to the emission [B,T,K] and any mask [B,T].
+
+    `layer` is None for a model with no CRF layer, when no transition is given either.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        sample: Sample,
+        *,
+        layer: nn.Module | None,
+        transition: np.ndarray | None,
+        options: AttachOptions,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self._sample = sample
+        self._output = options.emission
+        layers = (
+            [layer]
+            if layer is not None
+            else [each for each in model.modules() if looks_like_crf(each)]
+        )
+        watched = layers
+        if transition is not None and layer is None:  # Then any module's decoder may be the one.
+            watched = [each for each in model.modules() if each in layers or decoder_names(each)]
+        self._places = [(each, name) for each in watched for name in decoder_names(each)]
+        self._places += [(each, _LOSS) for each in layers if each is not model]
+
+        visits = self._visits(sample.inputs)
+        self._entry = _choose_entry(visits)
+        self.layer = self._probe(layers, transition)
+        if self.layer is not None:
+            self._tags = self.layer.transition.shape[1]
+        elif options.labels is not None:
+            self._tags = len(read_labels(options.labels))
+        else:
+            raise ValueError(
+                f"{type(model).__name__} has no CRF layer that is known. Pass transition=, or "
+                "labels= to decode under their scheme's constraints alone"
+            )
+        time_major = options.time_major
+        if time_major is None and self.layer is not None and self.layer.decoder is not None:
+            time_major = self.layer.decoder.time_major
+        elif time_major is None and self._entry is not None:
+            time_major = not getattr(self._entry.module, "batch_first", True)
+        self.time_major = bool(time_major)
+
+    @property
+    def reaches_layer(self) -> bool:
+        """Then the model itself says which steps to keep."""
+        return self._entry is not None
+
+    def _visits(self, inputs: Inputs) -> list[_Visit]:
+        visits: list[_Visit] = []
+        with _watching(self._places, visits.append):
+            try:
+                self._sample.call(inputs)
+            except Exception:
+                if not visits:  # What comes after the layer is left out, and so are its faults.
+                    raise
+        return visits
+
+    def _probe(self, layers: list[nn.Module], transition: np.ndarray | None) -> Layer | None:
+        entry = self._entry
+        if entry is not None:
+            seen = (
+                None if entry.method == _LOSS else (getattr(entry.module, entry.method), entry.call)
+            )
+            return probe_layer(entry.module, seen, transition)
+        if len(layers) > 1:
+            raise _several_layers(layers)
+        if layers:
+            return probe_layer(layers[0], None, transition)
+        return None if transition is None else Layer(transition, None)
+
+    def require_one_call(self, inputs: Inputs) -> None:
+        _choose_entry(self._visits(inputs))
+
+    def has_batch_axis(self) -> bool:
+        return self._reach(self._sample.inputs).emission.dim() == 3
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        call = self._reach(dict(zip(self._sample.inputs, tensors, strict=True)))
+        emission, mask = call.batch_first(self.time_major)
+        return (emission,) if mask is None else (emission, mask)
+
+    def _reach(self, inputs: Inputs) -> Call:
+        entry = self._entry
+        if entry is None:
+            return Call({0: self._emission_in(self._sample.call(inputs))}, 0, None)
+
+        def stop(visit: _Visit) -> Tensor | None:
+            if visit.module is entry.module and visit.method == entry.method:
+                raise _Reached(visit.call)
+            takes_tags = visit.call.has_other_tensors
+            if visit.method == _LOSS and takes_tags:  # It has loops that no exporter should meet.
+                return visit.call.emission.new_zeros(())
+            return None
+
+        with _watching(self._places, stop):
+            try:
+                self._sample.call(inputs)
+            except _Reached as reached:
+                return reached.args[0]
+        raise ValueError(f"forward did not reach {type(entry.module).__name__} on these inputs")
+
+    def _emission_in(self, result: Any) -> Tensor:
+        if isinstance(result, Mapping):
+            outputs = dict(result)
+        else:
+            parts = result if isinstance(result, tuple | list) else [result]
+            outputs = {str(at): part for at, part in enumerate(parts)}
+        fitting = {name: x for name, x in outputs.items() if self._may_be_emission(x)}
+        if any(x.dim() == 3 for x in fitting.values()):
+            fitting = {name: x for name, x in fitting.items() if x.dim() == 3}
+        wanted = self._output or ("logits" if "logits" in fitting else next(iter(fitting), None))
+        if wanted in fitting and (self._output or wanted == "logits" or len(fitting) == 1):
+            return fitting[wanted]
+        if fitting:
+            raise ValueError(
+                "say with emission= which result of forward holds the scores: "
+                f"{', '.join(map(repr, fitting))}"
+            )
+        raise ValueError(
+            f"forward calls no decoder that is known, and returns no float [B,T,{self._tags}] "
+            "scores. Give it arguments for which it does either, or export a module that returns "
+            "the scores"
+        )
+
+    def _may_be_emission(self, value: Any) -> bool:
+        if not isinstance(value, Tensor) or not value.is_floating_point():
+            return False
+        return value.dim() in (2, 3) and int(value.shape[-1]) == self._tags
+
+
+def _choose_entry(visits: Sequence[_Visit]) -> _Visit | None:
+    """The call to a decoder or, where forward computes only a loss, the call to that."""
+    chosen = [visit for visit in visits if visit.method != _LOSS] or visits
+    modules = list(dict.fromkeys(visit.module for visit in chosen))
+    if len(modules) > 1:
+        raise _several_layers(modules)
+    if len(chosen) > 1:
+        raise ValueError(
+            f"forward calls {type(modules[0]).__name__}.{chosen[0].method} {len(chosen)} times, "
+            "perhaps in a Python loop over the rows, which would be frozen. "
+            "Call it once, on the whole batch with a mask"
+        )
+    return chosen[0] if chosen else None
+
+
+def _several_layers(modules: Sequence[nn.Module]) -> ValueError:
+    names = ", ".join(type(module).__name__ for module in modules)
+    return ValueError(f"the model has several CRF layers ({names}); pass one of them as layer=")
