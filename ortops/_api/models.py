@@ -13,6 +13,7 @@ from ortops._ops import our_nodes
 from ortops._passes import fallback
 from ortops._passes import lower as lowering
 from ortops._passes.check import check_with_onnx, infer_and_check
+from ortops._passes.constants import check_constant_weights
 from ortops._passes.infer import without_weights
 from ortops._passes.opset import raise_opset, settle_our_version
 from ortops._passes.prepare import data_inputs, prepare
@@ -43,7 +44,9 @@ def check(model: ModelLike) -> None:
     loaded = load(model, to_rewrite=False)
     settle_our_version(loaded)
     as_given = without_weights(loaded)
-    prepare(loaded)  # First, since it has the better messages.
+    fallback.check_fallback(loaded)
+    prepare(loaded)  # Before onnx, since it has the better messages.
+    check_constant_weights(loaded)
     check_with_onnx(as_given)
 
 

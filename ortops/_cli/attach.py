@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ortops._api.attach import attach_in_place
 from ortops._cli._attach_flags import add_attach_flags, attach_options
-from ortops._cli._common import add_output_arguments, write_output
+from ortops._cli._common import add_output_arguments, load_to_rewrite, write_output
 from ortops._cli._crf_layer import read_transition
 from ortops._cli._weight_files import weight_file
 from ortops._graph.load import load
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.transition is None and (arguments.layout or arguments.layer):
         raise ValueError("--layout and --layer describe a --transition, but none is given")
-    model = load(arguments.model)
+    model = load_to_rewrite(arguments)
     options = attach_options(arguments)
     also_read = []
     labels = None

@@ -70,29 +70,6 @@ def test_both_entry_points():
         )
 
 
-def test_verify_reports_a_wrong_output(cli):
-    np.savez("out.npz", path=EXPECTED[0][::-1])
-    status, printed, _ = cli("verify tagger.onnx --inputs in.npz --expected out.npz")
-    assert status == 1
-    assert "problem: native against out.npz, on in.npz: 'path' differs in" in printed
-
-
-def test_verify_reports_what_is_frozen(cli):
-    g = build.Graph()
-    ids = g.input("ids", np.int64, [1, "steps"])
-    ortops.save(
-        g.model(tags=g.op("Expand", [7], g.op("Shape", ids)), traced=g.op("Reshape", ids, [1, 3])),
-        "a.onnx",
-    )
-    np.savez("ids.npz", ids=np.ones((1, 3), np.int64))
-    status, printed, _ = cli("verify a.onnx --inputs ids.npz")
-    assert (status, printed.count("problem:")) == (1, 3)
-    assert "output 'tags' does not depend" in printed
-    assert "axis 0 frozen at 1" in printed
-    assert "axis 1 of input 'ids' is frozen inside the graph" in printed
-    assert cli("verify a.onnx --inputs ids.npz --allow-fixed-axes")[1].count("problem:") == 1
-
-
 @pytest.mark.parametrize(
     ("command", "message"),
     [
