@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -54,6 +55,10 @@ def _reason(error: Exception) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A label that the terminal cannot show is no error.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # It would log each error as well as raise it.
     onnxruntime.set_default_logger_severity(_ONLY_FATAL)
     try:

@@ -11,7 +11,6 @@ from ortops._cli._attach_flags import add_attach_flags, attach_options
 from ortops._cli._common import add_output_arguments, load_to_rewrite, write_output
 from ortops._cli._crf_layer import read_transition
 from ortops._cli._weight_files import weight_file
-from ortops._graph.load import load
 from ortops._tagging.labels import labels_file, read_labels
 from ortops._tagging.layouts import LAYOUTS
 

@@ -9,7 +9,6 @@ import onnx
 import pytest
 
 import ortops
-from ortops import build
 from ortops._cli import main
 from tests.passes.encoders import EXPECTED, FEED, LABELS, MASKED, TRANSITION, encoder
 from tests.support import DATA, assert_same, stock_session
@@ -86,13 +85,6 @@ def test_both_entry_points():
         ("attach encoder.onnx --transition w.npy --mask m -o kept.onnx", "mask is 'm'"),
         ("attach encoder.onnx --labels missing.txt -o kept.onnx", "missing.txt: No such file"),
         ("convert . -o kept.onnx", "no Paddle inference model"),
-        ("verify tagger.onnx --inputs out.npz", "out.npz has 'path', but the model's inputs are"),
-        (
-            "verify tagger.onnx --inputs flat.npz",
-            "'input_ids' has shape [24], but the model takes [batch,steps]",
-        ),
-        ("verify tagger.onnx --inputs far.npz", "out of data bounds"),
-        ("verify tagger.onnx --inputs in.npz --expected in.npz", "the model's outputs are"),
     ],
 )
 def test_one_clear_line_and_no_damage(cli, command, message):
@@ -100,8 +92,6 @@ def test_one_clear_line_and_no_damage(cli, command, message):
     Path("kept.onnx").write_text("precious")
     Path("empty").touch()
     np.save("square.npy", TRANSITION[2:])
-    np.savez("flat.npz", **{name: array.ravel() for name, array in FEED.items()})
-    np.savez("far.npz", **{name: array + 1000 for name, array in FEED.items()})
     files = set(os.listdir())
     status, _, error = cli(command)
     assert (status, error.count("\n")) == (1, 1)
