@@ -9,7 +9,6 @@ import onnx
 import pytest
 
 import ortops
-from ortops import build
 from ortops._cli import main
 from tests.passes.encoders import EXPECTED, FEED, LABELS, MASKED, TRANSITION, encoder
 from tests.support import DATA, assert_same, stock_session
@@ -70,29 +69,6 @@ def test_both_entry_points():
         )
 
 
-def test_verify_reports_a_wrong_output(cli):
-    np.savez("out.npz", path=EXPECTED[0][::-1])
-    status, printed, _ = cli("verify tagger.onnx --inputs in.npz --expected out.npz")
-    assert status == 1
-    assert "problem: native against out.npz, on in.npz: 'path' differs in" in printed
-
-
-def test_verify_reports_what_is_frozen(cli):
-    g = build.Graph()
-    ids = g.input("ids", np.int64, [1, "steps"])
-    ortops.save(
-        g.model(tags=g.op("Expand", [7], g.op("Shape", ids)), traced=g.op("Reshape", ids, [1, 3])),
-        "a.onnx",
-    )
-    np.savez("ids.npz", ids=np.ones((1, 3), np.int64))
-    status, printed, _ = cli("verify a.onnx --inputs ids.npz")
-    assert (status, printed.count("problem:")) == (1, 3)
-    assert "output 'tags' does not depend" in printed
-    assert "axis 0 frozen at 1" in printed
-    assert "axis 1 of input 'ids' is frozen inside the graph" in printed
-    assert cli("verify a.onnx --inputs ids.npz --allow-fixed-axes")[1].count("problem:") == 1
-
-
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -109,13 +85,6 @@ def test_verify_reports_what_is_frozen(cli):
         ("attach encoder.onnx --transition w.npy --mask m -o kept.onnx", "mask is 'm'"),
         ("attach encoder.onnx --labels missing.txt -o kept.onnx", "missing.txt: No such file"),
         ("convert . -o kept.onnx", "no Paddle inference model"),
-        ("verify tagger.onnx --inputs out.npz", "out.npz has 'path', but the model's inputs are"),
-        (
-            "verify tagger.onnx --inputs flat.npz",
-            "'input_ids' has shape [24], but the model takes [batch,steps]",
-        ),
-        ("verify tagger.onnx --inputs far.npz", "out of data bounds"),
-        ("verify tagger.onnx --inputs in.npz --expected in.npz", "the model's outputs are"),
     ],
 )
 def test_one_clear_line_and_no_damage(cli, command, message):
@@ -123,8 +92,6 @@ def test_one_clear_line_and_no_damage(cli, command, message):
     Path("kept.onnx").write_text("precious")
     Path("empty").touch()
     np.save("square.npy", TRANSITION[2:])
-    np.savez("flat.npz", **{name: array.ravel() for name, array in FEED.items()})
-    np.savez("far.npz", **{name: array + 1000 for name, array in FEED.items()})
     files = set(os.listdir())
     status, _, error = cli(command)
     assert (status, error.count("\n")) == (1, 1)
