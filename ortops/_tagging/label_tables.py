@@ -11,7 +11,7 @@ import itertools
 import re
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ortops._tagging.label_ids import ID, are_tag_numbers, as_id, in_id_order
 from ortops._tagging.schemes import misfits
@@ -57,7 +57,7 @@ def labels_in_text(text: str, source: str) -> list[str]:
 
 def _split(line: str, separator: str) -> list[str]:
     # A lone quotation mark is a part-of-speech tag, and quotes nothing.
-    quoting = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if line.count('"') % 2 else csv.QUOTE_MINIMAL
     try:
         (cells,) = csv.reader([line], delimiter=separator, quoting=quoting, skipinitialspace=True)
     except csv.Error:
