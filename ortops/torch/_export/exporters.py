@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +35,26 @@ def _quiet() -> Iterator[None]:
         logging.disable(disabled_before)
 
 
+def _symbolic_len(sized: Any) -> Any:
+    return sized.size(0) if isinstance(sized, Tensor) else len(sized)
+
+
+@contextlib.contextmanager
+def _len_kept_symbolic(model: nn.Module) -> Iterator[None]:
+    """Python makes `len(x)` a plain number, which both exporters freeze.
+
+    `x.size(0)` they follow.
+    """
+    sources = {kind.__module__ for each in model.modules() for kind in type(each).__mro__}
+    with contextlib.ExitStack() as restore:
+        for name in sources & sys.modules.keys():
+            names = vars(sys.modules[name])
+            if name.partition(".")[0] not in ("torch", "ortops") and "len" not in names:
+                names["len"] = _symbolic_len
+                restore.callback(names.pop, "len")
+        yield
+
+
 class _Traced(nn.Module):
     def __init__(self, encoder: nn.Module, tracing: Tracing) -> None:
         super().__init__()
@@ -55,7 +77,7 @@ def by_tracing(
     tracing: Tracing,
 ) -> None:
     """The legacy exporter: quick, and the only one that takes packed sequences."""
-    with _quiet():
+    with _quiet(), _len_kept_symbolic(encoder):
         torch.onnx.export(
             _Traced(encoder, tracing).eval(),
             tuple(tensor.clone() for tensor in inputs.values()),
@@ -74,7 +96,7 @@ def by_dynamo(
 ) -> None:
     """It knows more ops, and follows more arithmetic on sizes."""
     shapes = tuple(dict.fromkeys(axes[name], torch.export.Dim.DYNAMIC) for name in inputs)
-    with _quiet():
+    with _quiet(), _len_kept_symbolic(encoder):
         program = torch.export.export(
             encoder.eval(), tuple(inputs.values()), dynamic_shapes=(shapes,), strict=False
         )

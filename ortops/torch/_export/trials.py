@@ -47,6 +47,9 @@ class Trials:
         sizes = self._resizer.sizes
         steps = sizes.get(STEPS, 1)
 
+        if BATCH in sizes:
+            encoder.require_one_call(self._resizer.make({BATCH: 3}, longest_first=True))
+
         self.checks = [given]
         varies = {name for name, size in sizes.items() if self._try_axis(name, size)}
         for name in {BATCH, STEPS} & sizes.keys() - varies:
@@ -74,7 +77,6 @@ class Trials:
         ]
         self.checks += [trial for trial in (example, *more) if trial is not None]
         if BATCH in varies:
-            encoder.require_one_call(example.inputs)
             self._require_rows_in_order(example)
 
     def _find_axes(self, given: Trial) -> Resizer:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ortops._passes.attach.options import AttachOptions
 from ortops._tagging.labels import read_labels
@@ -52,7 +53,7 @@ def _watching(
 
         def watch(*args: Any, **kwargs: Any) -> Any:
             nonlocal depth
-            arguments: dict[Slot, Any] = {**dict(enumerate(args)), **kwargs}
+            arguments: dict[Slot, Any] = dict([*enumerate(args), *kwargs.items()])
             call = None if depth else Call.read(arguments, parameters)
             if call is None:
                 return method(*args, **kwargs)
@@ -72,6 +73,17 @@ def _watching(
         for module, name in places:
             stack.enter_context(replaced(module, name, watcher(module, name)))
         yield
+
+
+@contextlib.contextmanager
+def _tracer_unwound() -> Iterator[None]:
+    """torch.export keeps a stack of the modules being run, and an exception leaves them on it."""
+    mode = get_proxy_mode()
+    stack = {} if mode is None else mode.tracer.module_stack
+    depth = len(stack)
+    yield
+    while len(stack) > depth:
+        stack.popitem()
 
 
 class Encoder(nn.Module):
@@ -152,7 +164,11 @@ class Encoder(nn.Module):
         return None if transition is None else Layer(transition, None)
 
     def require_one_call(self, inputs: Inputs) -> None:
-        _choose_entry(self._visits(inputs))
+        """On inputs with several rows. Those that the model does not take show nothing."""
+        visits = []
+        with contextlib.suppress(Exception):
+            visits = self._visits(inputs)
+        _choose_entry(visits)
 
     def has_batch_axis(self) -> bool:
         return self._reach(self._sample.inputs).emission.dim() == 3
@@ -175,7 +191,7 @@ class Encoder(nn.Module):
                 return visit.call.emission.new_zeros(())
             return None
 
-        with _watching(self._places, stop):
+        with _watching(self._places, stop), _tracer_unwound():
             try:
                 self._sample.call(inputs)
             except _Reached as reached:

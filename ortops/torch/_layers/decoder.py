@@ -168,7 +168,7 @@ def _first_path(item: Any) -> list[int] | None:
     return next((path for path in inner if path is not None), None)
 
 
-def _readings(result: Any) -> Iterator[Sequence[list[int] | None]]:
+def _readings(result: Any) -> Iterator[Sequence[Any]]:
     """The ways in which a decoder's result may hold paths."""
     plain = _plain(result)
     if not isinstance(plain, list):
