@@ -7,7 +7,16 @@ import importlib as _importlib
 import sys as _sys
 
 from ortops import _ops, build, lod, transitions
-from ortops._api import attach_crf, check, embed_fallback, infer_shapes, lower, save, session
+from ortops._api import (
+    attach_crf,
+    check,
+    embed_fallback,
+    infer_shapes,
+    lower,
+    remove_padding,
+    save,
+    session,
+)
 from ortops._ops import schemas as _schemas
 from ortops._ops.spec import DOMAIN
 from ortops._runtime.extensions import kernels as _extensions
@@ -28,6 +37,7 @@ __all__ = [
     "lod",
     "lower",
     "reference_ops",
+    "remove_padding",
     "save",
     "session",
     "transitions",

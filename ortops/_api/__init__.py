@@ -8,6 +8,7 @@ command line too, which keeps large weights on disk.
 
 from ortops._api.attach import attach_crf
 from ortops._api.models import check, embed_fallback, infer_shapes, lower, save
+from ortops._api.padding import remove_padding
 from ortops._api.sessions import BACKENDS, session
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "embed_fallback",
     "infer_shapes",
     "lower",
+    "remove_padding",
     "save",
     "session",
 ]

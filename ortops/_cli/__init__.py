@@ -11,12 +11,13 @@ from typing import NoReturn
 
 import onnxruntime
 
-from ortops._cli import attach, check, convert, lib_path, lower, verify
+from ortops._cli import attach, check, convert, lib_path, lower, remove_padding, verify
 from ortops._cli._common import check_output, one_line
 
 _COMMANDS = {
     "attach": attach,
     "convert": convert,
+    "remove-padding": remove_padding,
     "lower": lower,
     "check": check,
     "verify": verify,

@@ -1,0 +1,183 @@
+"""Plans every node, carries out the plans that pay, and pads again for the nodes that have none."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+
+import onnx_ir as ir
+import onnx_ir.passes.common
+
+from ortops._graph.idioms import join
+from ortops._graph.walk import fed_inputs, nodes_behind
+from ortops._graph.writer import Writer
+from ortops._passes.padding import attention, fused_attention, moves, recurrence, tokenwise
+from ortops._passes.padding.batches import Bound
+from ortops._passes.padding.layout import Layout, T
+from ortops._passes.padding.plan import Facts, Plan
+from ortops._passes.padding.probes import Probes
+from ortops._passes.padding.rows import ROWS, Rows
+
+_DOMAINS = ("", "com.microsoft")
+_RULES = [module.RULES for module in (tokenwise, moves, attention, fused_attention, recurrence)]
+_PICK_STEPS = ("Gather", "Slice", "GatherElements", "GatherND")
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    packed: collections.Counter[str]  # By the plans' kinds.
+    left_padded: list[ir.Node]  # Those that read rows which were padded again for them.
+    saw_padding: list[ir.Node]  # In the original.
+    saw_leading_padding: list[ir.Node]
+
+
+def plan_nodes(graph: ir.Graph, probes: Probes) -> Facts:
+    facts = Facts(probes)
+    for node in graph:
+        if node.domain not in _DOMAINS:
+            continue
+        for rules in _RULES:
+            plan = rules[node.op_type](node, facts) if node.op_type in rules else None
+            if plan is not None:
+                facts.plans[node] = plan
+                break
+    return facts
+
+
+class Packer:
+    def __init__(self, g: Writer, model: ir.Model, bound: Bound, facts: Facts) -> None:
+        self.g = g
+        self._model = model
+        self._facts = facts
+        self._old_nodes = list(model.graph)
+        # The mask cannot wait for rows that are packed by it.
+        self._before_mask = set(nodes_behind(bound.value))
+        self._chosen = self._choose()
+        self._new: dict[ir.Value, ir.Value] = {}
+        self._written: set[ir.Node] = set()
+
+        needs_prefix = any(plan.needs_prefix for plan in self._chosen.values())
+        step_count = self._step_count() if bound.is_lengths else None
+        self.rows = Rows(
+            g, bound, step_count, with_first=self._picks_steps(), with_prefix=needs_prefix
+        )
+
+    def _choose(self) -> dict[ir.Node, Plan]:
+        """Those worth packing, and all that follow them. What precedes them is packed on demand."""
+        chosen: dict[ir.Node, Plan] = {}
+        for node, plan in self._facts.plans.items():
+            follows = any(source.producer() in chosen for source in plan.sources)
+            if (plan.kind or follows) and node not in self._before_mask:
+                chosen[node] = plan
+        if not chosen:
+            raise ValueError(
+                "found no attention, recurrence or matrix product over the padded batch; "
+                "the model may have had its padding removed already"
+            )
+        return chosen
+
+    def _picks_steps(self) -> bool:
+        """Whether a head reads steps by their position, and so perhaps one that is not kept."""
+        return any(
+            node.op_type in _PICK_STEPS
+            and node not in self._chosen
+            and node.inputs[0] is not None
+            and node.inputs[0].producer() in self._chosen
+            and self._facts.layout(node.inputs[0]) is not None
+            for node in self._old_nodes
+        )
+
+    def _step_count(self) -> ir.Value:
+        for value in fed_inputs(self._model.graph):
+            axes = self._facts.probes.axes(value) or ()
+            if (T,) in axes:
+                return self.g.op("Gather", self.g.op("Shape", value), axes.index((T,)))
+        raise AssertionError("the batches are made from an input with a length")
+
+    def packed(self, value: ir.Value) -> ir.Value:
+        node = value.producer()
+        if value not in self._new and node in self._facts.plans:
+            self._write(node)
+        if value not in self._new:
+            layout = self._layout(value)
+            self._new[value] = self._typed(self.rows.pack(value, layout), value, layout)
+        return self._new[value]
+
+    def _layout(self, value: ir.Value) -> Layout:
+        layout = self._facts.layout(value)
+        assert layout is not None
+        return layout
+
+    def _write(self, node: ir.Node) -> None:
+        plan = self._facts.plans[node]
+        self._written.add(node)
+        for old, new, layout in zip(node.outputs, plan.write(self), plan.layouts, strict=True):
+            if old.name and new is not None:
+                self._new[old] = new if layout is None else self._typed(new, old, layout)
+
+    def _typed(self, new: ir.Value, old: ir.Value, layout: Layout) -> ir.Value:
+        """ONNX Runtime fuses nodes only where it knows their shapes."""
+        new.dtype = self._facts.probes.dtype(old)
+        new.shape = ir.Shape([ROWS, layout.width])
+        return new
+
+    def rewrite(self) -> Outcome:
+        for node in self._chosen:
+            if node not in self._written:
+                self._write(node)
+        for node in self._old_nodes:
+            if node.op_type == "Shape" and node.domain == "" and node not in self._before_mask:
+                self._replace_shape(node)
+        readers: dict[ir.Node, None] = {}
+        for node in self._chosen:
+            for value in node.outputs:
+                if value in self._new:
+                    readers |= dict.fromkeys(self._replace(value))
+
+        graph = self._model.graph
+        graph.sort()
+        onnx_ir.passes.common.RemoveUnusedNodesPass()(self._model)
+        return Outcome(
+            collections.Counter(plan.kind for plan in self._chosen.values() if plan.kind),
+            [node for node in readers if node.graph is not None],
+            [node for node, plan in self._chosen.items() if plan.sees_padding],
+            [node for node, plan in self._chosen.items() if plan.sees_leading_padding],
+        )
+
+    def _replace_shape(self, node: ir.Node) -> None:
+        """Or the padded tensor would be computed only to be measured."""
+        (value,) = node.inputs
+        layout = self._facts.layout(value)
+        if layout is None or value not in self._new or value.is_graph_input():
+            return
+        axes = layout.axes[node.attributes.get_int("start", 0) : node.attributes.get_int("end")]
+        if axes and not node.outputs[0].is_graph_output():
+            node.outputs[0].replace_all_uses_with(join(self.g, *map(self.rows.size, axes)))
+
+    def _replace(self, old: ir.Value) -> list[ir.Node]:
+        """Returns the nodes that now read it padded again."""
+        layout = self._facts.layout(old)
+        new = self._new[old]
+        readers = [use for use in old.uses() if layout is None or use.node not in self._chosen]
+        if readers:
+            for_nodes = new if layout is None else self.rows.pad(new, layout)
+            for node, index in readers:
+                node.replace_input_with(index, for_nodes)
+        if old.is_graph_output():
+            output = (
+                self.g.op("Identity", new)
+                if layout is None
+                else self.rows.pad(new, layout, only_kept=True)
+            )
+            self._take_place(output, old)
+        return [] if layout is None else [use.node for use in readers]
+
+    def _take_place(self, new: ir.Value, old: ir.Value) -> None:
+        new.name, old.name = old.name, f"{old.name}/padded"
+        new.type = old.type
+        new.shape = old.shape
+        new.doc_string = old.doc_string
+        outputs = self._model.graph.outputs
+        for at, output in enumerate(outputs):
+            if output is old:
+                outputs[at] = new
