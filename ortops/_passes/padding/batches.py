@@ -104,8 +104,7 @@ class Batches:
         roles = self._roles(value)
         # Any other size changes with the batch too, or it would be taken for a constant.
         sizes: dict[Dim, int] = {"B": batch, "T": steps, None: 4 + batch // 4 * 2}
-        shape = [sizes[role] if role in sizes else role for role in roles]
-        assert all(isinstance(size, int) for size in shape)
+        shape = [role if isinstance(role, int) else sizes[role] for role in roles]
         is_bound = value is self.bound.value
 
         if (
@@ -113,15 +112,15 @@ class Batches:
             and "T" not in roles
             and ((is_bound and self.bound.is_lengths) or "len" in name)
         ):
-            return kept.sum(1).reshape(shape).astype(dtype)  # type: ignore[arg-type]
-        if is_bound or "mask" in name or dtype == bool:
-            array = np.ones(shape, dtype)  # type: ignore[arg-type]
+            return kept.sum(1).reshape(shape).astype(dtype)
+        if is_bound or "mask" in name or value.dtype == ir.DataType.BOOL:
+            array = np.ones(shape, dtype)
         elif value.dtype.is_floating_point():
-            array = random.standard_normal(shape).astype(dtype)  # type: ignore[arg-type]
+            array = random.standard_normal(shape).astype(dtype)
         elif value.dtype.is_integer():
             # Not 0 or 1 if there are others, since those often stand for padding.
             count = _id_count(value)
-            array = random.integers(2 if count > 3 else 0, count, shape).astype(dtype)  # type: ignore[arg-type]
+            array = random.integers(2 if count > 3 else 0, count, shape).astype(dtype)
         else:
             raise ValueError(f"no data can be made up for the input {listed([value])}")
         if "B" in roles and "T" in roles:

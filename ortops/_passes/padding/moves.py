@@ -52,7 +52,7 @@ def _apply(node: ir.Node, x: np.ndarray, probe: Probe) -> list[np.ndarray] | Non
 def _columns_taken(
     moved: np.ndarray, source: np.ndarray, layout: Layout, probe: Probe
 ) -> np.ndarray | None:
-    """Which numbers of its own each token has in `moved`, if it has only its own, and all the same."""
+    """The columns that `moved` has of each token, if it takes the same ones of each."""
     by_token = layout.by_token(moved, *probe.kept.shape)
     columns = np.searchsorted(source[0, 0], by_token[0, 0]).clip(max=source.shape[2] - 1)
     return columns if np.array_equal(source[:, :, columns], by_token) else None

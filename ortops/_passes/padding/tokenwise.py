@@ -17,12 +17,16 @@ _ELEMENTWISE = """
     Min Mish Mod Mul Neg Not Or Pow PRelu QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin
     Softplus Softsign Sqrt Sub Sum Tanh ThresholdedRelu Where Xor
 """.split()
-_PRODUCTS = "MatMul MatMulInteger MatMulIntegerToFloat DynamicQuantizeMatMul MatMulNBits FusedMatMul Gemm".split()
+_PRODUCTS = """
+    MatMul MatMulInteger MatMulIntegerToFloat DynamicQuantizeMatMul MatMulNBits FusedMatMul Gemm
+""".split()
 _NORMALISATIONS = """
     LayerNormalization SimplifiedLayerNormalization RMSNormalization LpNormalization Softmax
     LogSoftmax Hardmax SkipLayerNormalization SkipSimplifiedLayerNormalization
 """.split()
-_REDUCTIONS = "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ReduceSumSquare ReduceLogSumExp ArgMax ArgMin".split()
+_REDUCTIONS = """
+    ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ReduceSumSquare ReduceLogSumExp ArgMax ArgMin
+""".split()
 
 
 def _features(axes: Axes) -> list[tuple[int, int]]:
