@@ -65,7 +65,7 @@ class Steps:
     def numbers(self) -> ir.Value:
         """[B,T]: each step's row, counted from 1, and 0 for a step that has none."""
         g = self._g
-        so_far = g.op("Reshape", g.op("CumSum", flat(g, self._ones), 0), g.op("Shape", self._ones))
+        so_far = reshape(g, g.op("CumSum", flat(g, self._ones), 0), g.op("Shape", self._ones))
         return g.op("Mul", so_far, self._ones)
 
 
