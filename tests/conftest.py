@@ -68,6 +68,13 @@ def backend(request):
     return request.param
 
 
+@pytest.fixture
+def quantization():
+    if onnxruntime.__version__.startswith("1.18."):
+        pytest.skip("this ONNX Runtime's quantiser needs an older onnx than ortops does")
+    return pytest.importorskip("onnxruntime.quantization")
+
+
 @pytest.fixture(params=instruction_sets())
 def instruction_set(request, monkeypatch):
     monkeypatch.setenv("ORTOPS_ISA", request.param)

@@ -28,6 +28,7 @@ from ortops.torch._functions import (
     squeeze,
     tag_spans,
 )
+from ortops.torch._libraries import feed
 from ortops.torch._modules import CrfDecoder, exportable
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "crf_n_best",
     "export",
     "exportable",
+    "feed",
     "remove_row_elements",
     "sequence_pad",
     "slice_lod_elements",

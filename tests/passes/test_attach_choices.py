@@ -100,8 +100,7 @@ def test_added_lengths_reach_backward_layers(kind):
     assert_padding_has_no_effect(recurrent(kind, lengths=padded_length), 1e-5)
 
 
-def test_added_lengths_reach_quantised_layers(tmp_path, recwarn):
-    quantization = pytest.importorskip("onnxruntime.quantization")
+def test_added_lengths_reach_quantised_layers(tmp_path, recwarn, quantization):
     onnx.save(recurrent("LSTM"), tmp_path / "float.onnx")
     quantization.quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx")
     model = onnx.load(tmp_path / "int8.onnx")

@@ -135,8 +135,7 @@ def test_static_quantisation_keeps_the_fallback(tmp_path):
     assert_tags(quantised, 0.2)
 
 
-def test_dynamic_quantisation(model, tmp_path):
-    quantization = pytest.importorskip("onnxruntime.quantization")
+def test_dynamic_quantisation(model, tmp_path, quantization):
     ortops.save(model, tmp_path / "float.onnx")
     quantization.quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx")
     quantised = onnx.load(tmp_path / "int8.onnx")
