@@ -7,6 +7,7 @@
   OP(crf, marginals)                \
   OP(crf, n_best)                   \
   OP(crf, tag_spans)                \
+  OP(packed, attention)             \
   OP(ragged, sequence_pad)          \
   OP(ragged, sequence_unpad)        \
   OP(ragged, slice_lod_elements)    \

@@ -42,10 +42,15 @@ struct Port {
   bool is_optional = false;
   Content content = Content::Anything;
   const char* values = nullptr;
+  const char* companion = nullptr;  // An earlier input, without which this one is refused.
 
   Port& optional() {
     is_optional = true;
     return *this;
+  }
+  Port& only_with(const char* input) {
+    companion = input;
+    return optional();
   }
   Port& holding(Content what) {
     content = what;

@@ -157,7 +157,8 @@ class Sampler {
     }
     if (port.content == Content::Lod) return vector_array(port, lod_);
     if (port.content == Content::LodSplits) return vector_array(port, lod_splits_);
-    if (port.is_optional && !dice_.one_in(4)) return std::nullopt;
+    if (port.companion && !sample_.request.input(port.companion)) return std::nullopt;
+    if (port.is_optional && !dice_.one_in(port.companion ? 2 : 4)) return std::nullopt;
 
     if (!port.shape) fail(op_.name, " declares no shape for ", port.name);
     Array array(port.type, symbols_.shape(port.shape, row_shape_));

@@ -1,0 +1,298 @@
+// Attention for one head of one sequence. A block of queries meets the keys a block at a time:
+//
+//   top'   = max(top, the block's scores)
+//   carry  = exp(top - top')
+//   total' = carry * total + sum over the block of exp(score - top')
+//   sums'  = carry * sums  + sum over the block of exp(score - top') * value
+//
+// and the context is sums / total after the last block.
+//
+// Scores lie as [key][query], with a query in each lane. So the softmax never works across lanes,
+// and only the queries are transposed. Spare lanes repeat the last query.
+//
+// Invariant: over the keys so far, `total` and `sums` are the softmax's denominator and numerator
+// times exp(-top). `top` starts at the lowest float rather than -inf, so a score of -inf weighs 0
+// even where there is no other. Blocks of keys start at the sequence's first row, so a query's
+// result does not depend on which others are computed with it.
+#include "packed/attention_product.h"
+#include "packed/attention_table.h"
+#include "simd/transpose.h"
+
+namespace ortops::packed {
+namespace {
+
+constexpr int64_t kQueriesAtOnce = kTileVectors * kWidth;
+static_assert(kQueryBlock % kQueriesAtOnce == 0);
+
+// For more queries than this, it pays to copy a head's keys and values together: in place, their
+// rows are so far apart that they share a few sets of the cache.
+constexpr int64_t kQueriesWorthCopies = 64;
+
+ORTOPS_INLINE int64_t vectors_for(int64_t count) { return (count + kWidth - 1) / kWidth; }
+
+// exp(x) for x <= 0, within 3e-7. Unlike floored_exp it keeps NaN, and gives 0 for a result below
+// 1e-30, which drops a key exactly and keeps subnormal numbers out of the sums.
+ORTOPS_INLINE Floats weight_of(Floats x) {
+  constexpr float kNegligible = -69;
+  // For 2^rest from -1/2 to 1/2, highest power first.
+  constexpr float kSeries[] = {0.00132647352f, 0.00967151754f, 0.0555073377f,
+                               0.24022242f,    0.693146978f,   1};
+  const Floats log2_e = splat(1.44269504f);
+  // Adding this leaves the exponent field of 2^twos in the low bits.
+  const Floats rounder = splat(0x1.8p23f + 127);
+
+  const Floats shifted = multiply_add(x, log2_e, rounder);
+  const Floats minus_twos = rounder - shifted;
+  const Floats rest = multiply_add(x, log2_e, minus_twos);
+  Floats series = splat(kSeries[0]);
+  ORTOPS_UNROLL
+  for (int term = 1; term < 6; ++term) series = multiply_add(series, rest, splat(kSeries[term]));
+  const auto power = reinterpret_cast<Floats>(reinterpret_cast<Vec<uint32_t>>(shifted) << 23);
+  return x < splat(kNegligible) ? Floats{} : series * power;
+}
+
+// One number from each lane's row.
+ORTOPS_INLINE Floats gather_column(const float* const* rows, int64_t column) {
+  Floats vector{};
+  ORTOPS_UNROLL
+  for (int lane = 0; lane < kWidth; ++lane) vector[lane] = rows[lane][column];
+  return vector;
+}
+
+// Calls use(k, gather_column(rows, first + k)) for each k below `count`.
+template <class Use>
+ORTOPS_INLINE void for_each_column(const float* const* rows, int64_t first, int64_t count,
+                                   Use use) {
+  int64_t k = 0;
+  for (; k + 4 <= count; k += 4) {
+    Floats columns[4];
+    transpose_four(rows, first + k, columns);
+    ORTOPS_UNROLL
+    for (int column = 0; column < 4; ++column) use(k + column, columns[column]);
+  }
+  for (; k < count; ++k) use(k, gather_column(rows, first + k));
+}
+
+// to[:size] = factor * from[:size]. Neither need be aligned.
+ORTOPS_INLINE void scale_row(const float* from, float factor, int64_t size, float* to) {
+  int64_t at = 0;
+  for (; at + kWidth <= size; at += kWidth) {
+    const Floats scaled = load(from + at) * factor;
+    __builtin_memcpy(to + at, &scaled, sizeof scaled);
+  }
+  for (; at < size; ++at) to[at] = from[at] * factor;
+}
+
+// A copy whose rows are `stride` long, filled up with zeros.
+HeadColumns<const float> copy_rows(HeadColumns<const float> from, int64_t rows, int64_t size,
+                                   int64_t stride, float* to) {
+  for (int64_t row = 0; row < rows; ++row) {
+    float* copy = to + row * stride;
+    if (size < stride) store(copy + stride - kWidth, Floats{});
+    scale_row(from.data + row * from.stride, 1, size, copy);
+  }
+  return {to, stride};
+}
+
+// Up to kQueriesAtOnce queries, on their way through the keys.
+class QueryBlock {
+ public:
+  QueryBlock(const AttentionHead& head, const AttentionScratch& scratch, int64_t first,
+             int64_t count)
+      : head_(head),
+        scratch_(scratch),
+        first_(first),
+        count_(count),
+        vectors_(vectors_for(count)),
+        stride_(vectors_ * kWidth),
+        value_vectors_(vectors_for(head.value_size)) {}
+
+  void attend() {
+    for (int64_t vector = 0; vector < vectors_; ++vector) {
+      transpose_queries(vector);
+      top_[vector] = splat(-__FLT_MAX__);
+      total_[vector] = Floats{};
+    }
+    for (int64_t first_key = 0; first_key < head_.length; first_key += kKeyBlock) {
+      const int64_t keys = smaller(kKeyBlock, head_.length - first_key);
+      score(first_key, keys);
+      if (head_.bias) add_bias(first_key, keys);
+      with_constant<kTileVectors>(vectors_, [&](auto vectors) ORTOPS_INLINE_LAMBDA {
+        weigh<vectors.value>(first_key, keys);
+      });
+      add_values(first_key, keys);
+    }
+    write_context();
+  }
+
+ private:
+  int64_t query_in(int64_t vector, int lane) const {
+    return first_ + smaller(vector * kWidth + lane, count_ - 1);
+  }
+
+  int64_t position_of(int64_t row) const { return head_.positions ? head_.positions[row] : row; }
+
+  void transpose_queries(int64_t vector) {
+    const float* rows[kWidth];
+    for (int lane = 0; lane < kWidth; ++lane) {
+      rows[lane] = head_.query.data + query_in(vector, lane) * head_.query.stride;
+    }
+    float* to = scratch_.queries + vector * kWidth;
+    const int64_t stride = stride_;
+    const Floats scale = splat(head_.scale);
+    for_each_column(rows, 0, head_.key_size, [&](int64_t k, Floats column) ORTOPS_INLINE_LAMBDA {
+      store(to + k * stride, column * scale);
+    });
+  }
+
+  void score(int64_t first_key, int64_t keys) {
+    Product product{};
+    product.rows = keys;
+    product.depth = head_.key_size;
+    product.vectors = vectors_;
+    product.left = head_.key.data + first_key * head_.key.stride;
+    product.left_row_stride = head_.key.stride;
+    product.left_depth_stride = 1;
+    product.right = scratch_.queries;
+    product.right_stride = stride_;
+    product.out = scratch_.scores;
+    product.out_stride = stride_;
+    multiply(product);
+  }
+
+  // How many keys from `first` on have consecutive positions, up to `most`.
+  int64_t run_length(int64_t first, int64_t most) const {
+    if (!head_.positions) return most;
+    const int64_t* positions = head_.positions + first;
+    int64_t length = 1;
+    while (length < most && positions[length] == positions[0] + length) ++length;
+    return length;
+  }
+
+  void add_bias(int64_t first_key, int64_t keys) {
+    const float* rows[kTileVectors][kWidth];
+    for (int64_t vector = 0; vector < vectors_; ++vector) {
+      for (int lane = 0; lane < kWidth; ++lane) {
+        rows[vector][lane] = head_.bias + position_of(query_in(vector, lane)) * head_.bias_size;
+      }
+    }
+    const int64_t stride = stride_;
+    int64_t key = 0;
+    while (key < keys) {
+      const int64_t run = run_length(first_key + key, keys - key);
+      const int64_t position = position_of(first_key + key);
+      for (int64_t vector = 0; vector < vectors_; ++vector) {
+        float* scores = scratch_.scores + key * stride + vector * kWidth;
+        const auto add = [&](int64_t k, Floats bias) ORTOPS_INLINE_LAMBDA {
+          store(scores + k * stride, load(scores + k * stride) + bias);
+        };
+        for_each_column(rows[vector], position, run, add);
+      }
+      key += run;
+    }
+  }
+
+  // Adds the keys' bias, and turns the scores into weights in place.
+  template <int kVectors>
+  void weigh(int64_t first_key, int64_t keys) {
+    float* const scores = scratch_.scores;
+    const float* const key_bias = head_.key_bias;
+    Floats top[kVectors];
+    Floats total[kVectors];
+    ORTOPS_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      top[v] = top_[v];
+      total[v] = Floats{};
+    }
+    for (int64_t key = 0; key < keys; ++key) {
+      ORTOPS_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        float* score = scores + (key * kVectors + v) * kWidth;
+        if (key_bias) store(score, load(score) + key_bias[first_key + key]);
+        top[v] = max(top[v], load(score));
+      }
+    }
+    for (int64_t key = 0; key < keys; ++key) {
+      ORTOPS_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        float* score = scores + (key * kVectors + v) * kWidth;
+        const Floats weight = weight_of(load(score) - top[v]);
+        store(score, weight);
+        total[v] += weight;
+      }
+    }
+    ORTOPS_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats carry = weight_of(top_[v] - top[v]);
+      store(carry_ + v * kWidth, carry);
+      total_[v] = multiply_add(carry, total_[v], total[v]);
+      top_[v] = top[v];
+    }
+  }
+
+  void add_values(int64_t first_key, int64_t keys) {
+    Product product{};
+    product.rows = count_;
+    product.depth = keys;
+    product.vectors = value_vectors_;
+    product.left = scratch_.scores;
+    product.left_row_stride = 1;
+    product.left_depth_stride = stride_;
+    product.right = head_.value.data + first_key * head_.value.stride;
+    product.right_stride = head_.value.stride;
+    product.out = scratch_.sums;
+    product.out_stride = value_vectors_ * kWidth;
+    if (first_key > 0) product.carry = carry_;
+    multiply(product);
+  }
+
+  void write_context() {
+    alignas(Floats) float factors[kQueriesAtOnce];
+    for (int64_t vector = 0; vector < vectors_; ++vector) {
+      // The best key weighs 1, so the total is less only where every key is dropped.
+      store(factors + vector * kWidth, 1 / max(total_[vector], splat(1.0f)));
+    }
+    const HeadColumns<float> context = head_.context;
+    const int64_t size = head_.value_size;
+    for (int64_t query = 0; query < count_; ++query) {
+      const float* sums = scratch_.sums + query * value_vectors_ * kWidth;
+      scale_row(sums, factors[query], size, context.data + (first_ + query) * context.stride);
+    }
+  }
+
+  const AttentionHead& head_;
+  const AttentionScratch& scratch_;
+  const int64_t first_;
+  const int64_t count_;
+  const int64_t vectors_;  // Of queries.
+  const int64_t stride_;   // Of the transposed queries and of the scores.
+  const int64_t value_vectors_;
+  Floats top_[kTileVectors];
+  Floats total_[kTileVectors];
+  alignas(Floats) float carry_[kQueriesAtOnce];
+};
+
+void attend(const AttentionHead& given, int64_t begin, int64_t end,
+            const AttentionScratch& scratch) {
+  AttentionHead head = given;
+  const bool copies_pay = end - begin > kQueriesWorthCopies;
+  if (copies_pay) {
+    head.key = copy_rows(head.key, head.length, head.key_size, head.key_size, scratch.keys);
+  }
+  const int64_t width = vectors_for(head.value_size) * kWidth;
+  if (copies_pay || width != head.value_size) {
+    head.value = copy_rows(head.value, head.length, head.value_size, width, scratch.values);
+  }
+  for (int64_t first = begin; first < end; first += kQueriesAtOnce) {
+    QueryBlock(head, scratch, first, smaller(kQueriesAtOnce, end - first)).attend();
+  }
+}
+
+}  // namespace
+
+// A constant: no code of this file may run when the library loads, on a processor that may lack
+// the instruction set.
+constexpr AttentionTable kTable = {kWidth, attend};
+const AttentionTable AttentionTable::ORTOPS_TARGET = kTable;
+
+}  // namespace ortops::packed

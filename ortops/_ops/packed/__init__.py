@@ -1,0 +1,1 @@
+"""Attention and recurrence on packed rows, with no work on padding."""

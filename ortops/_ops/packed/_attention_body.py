@@ -1,0 +1,189 @@
+"""PackedAttention in standard ops.
+
+Each sequence's queries are cut into blocks of one size, and a Loop takes each block to the keys of
+its sequence. So no key is padded, and only one block's scores exist at a time. A block that passes
+the end of its sequence repeats the last query, and those results are left out afterwards.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.idioms import (
+    arange,
+    cast,
+    differs,
+    flat,
+    join,
+    largest,
+    outside,
+    part,
+    reduce,
+    reshape,
+    running_total,
+    where_true,
+)
+from ortops._graph.writer import Fragment, Writer
+from ortops._ops.body import Body
+from ortops._ops.common.bounds import Bounds
+from ortops._ops.common.kept_steps import KeptSteps
+from ortops._ops.spec import BOOL, INT64
+
+LOWEST = np.finfo(np.float32).min
+QUERY_BLOCK = 64
+# The logarithm of a weight that counts as 0. Some runtimes' Exp never gets there.
+_NEGLIGIBLE = -69.0
+_REAL = ir.DataType.FLOAT
+
+
+@dataclasses.dataclass(frozen=True)
+class _Inputs:
+    """Checked, with the heads on an axis of their own: [N,H,size]."""
+
+    query: ir.Value  # Scaled.
+    key: ir.Value
+    value: ir.Value
+    key_bias: ir.Value | None
+    bias: ir.Value | None
+    positions: ir.Value
+
+    def attend(self, g: Writer, queries: ir.Value, keys: ir.Value) -> ir.Value:
+        """Takes the numbers of the rows, and returns [queries,H,dv]."""
+
+        def pick(matrix: ir.Value, rows: ir.Value, order: list[int]) -> ir.Value:
+            return g.op("Transpose", g.op("Gather", matrix, rows), perm=order)
+
+        left = pick(self.query, queries, [1, 0, 2])
+        scores = g.op("MatMul", left, pick(self.key, keys, [1, 2, 0]))
+        if self.bias is not None:
+            bias = g.op("Gather", self.bias, g.op("Gather", self.positions, queries), axis=1)
+            bias = g.op("Gather", bias, g.op("Gather", self.positions, keys), axis=2)
+            scores = g.op("Add", scores, bias)
+        if self.key_bias is not None:
+            scores = g.op("Add", scores, g.op("Gather", self.key_bias, keys))
+
+        top = g.op("Max", reduce(g, "Max", scores, 2, keepdims=True), LOWEST)
+        below = g.op("Sub", scores, top)
+        counts = cast(g, g.op("Greater", below, _NEGLIGIBLE), _REAL)
+        weights = g.op("Mul", g.op("Exp", below), counts)
+        # The best key weighs 1, so the total is less only where every key is dropped.
+        total = g.op("Max", reduce(g, "Sum", weights, 2, keepdims=True), 1.0)
+        sums = g.op("MatMul", weights, pick(self.value, keys, [1, 0, 2]))
+        return g.op("Transpose", g.op("Div", sums, total), perm=[1, 0, 2])
+
+
+def portable(
+    body: Body,
+    query: ir.Value,
+    key: ir.Value,
+    value: ir.Value,
+    offsets: ir.Value,
+    key_bias: ir.Value | None,
+    bias: ir.Value | None,
+    positions: ir.Value | None,
+    num_heads: int,
+    scale: float,
+) -> Sequence[ir.Value]:
+    g = body.g
+    rows, key_columns = _checked_sizes(body, query, "query", num_heads)
+    _, value_columns = _checked_sizes(body, value, "value", num_heads)
+    kept = KeptSteps(body, flat(g, rows), Bounds(offsets=offsets))
+    body.require_shape(key, "key", [rows, key_columns], "[N,H*d]")
+    body.require_shape(value, "value", [rows, value_columns], "[N,H*dv]")
+    if key_bias is not None:
+        body.require_shape(key_bias, "key_bias", [rows], "[N]")
+    if bias is not None:
+        size = _checked_bias_size(body, bias, num_heads)
+        if positions is None:
+            too_long = g.op("GreaterOrEqual", kept.position, size)
+            body.refuse(too_long, "no sequence may be longer than P")
+        else:
+            body.require_shape(positions, "positions", [rows], "[N]")
+            is_outside = outside(g, positions, 0, g.op("Sub", size, 1))
+            body.refuse(is_outside, "positions must be from 0 to P-1")
+    rows = body.checked(rows)
+
+    def by_head(matrix: ir.Value, columns: ir.Value) -> ir.Value:
+        return reshape(g, matrix, rows, num_heads, g.op("Div", columns, num_heads))
+
+    key_size = cast(g, g.op("Div", key_columns, num_heads), _REAL)
+    factor = scale or g.op("Reciprocal", g.op("Sqrt", key_size))
+    inputs = _Inputs(
+        query=g.op("Mul", by_head(query, key_columns), factor),
+        key=by_head(key, key_columns),
+        value=by_head(value, value_columns),
+        key_bias=key_bias,
+        bias=bias,
+        positions=kept.position if positions is None else positions,
+    )
+    return [_attend_in_blocks(g, inputs, kept, value_columns)]
+
+
+def _checked_sizes(
+    body: Body, matrix: ir.Value, name: str, heads: int
+) -> tuple[ir.Value, ir.Value]:
+    """Returns the numbers of rows and columns."""
+    g = body.g
+    shape = body.require_rank(matrix, name, 2)
+    columns = g.op("Gather", shape, 1)
+    is_uneven = differs(g, g.op("Mod", columns, heads), 0)
+    bad = g.op("Or", g.op("Equal", columns, 0), is_uneven)
+    body.refuse_scalar(bad, f"{name} must have a positive multiple of num_heads columns")
+    return g.op("Gather", shape, 0), columns
+
+
+def _checked_bias_size(body: Body, bias: ir.Value, heads: int) -> ir.Value:
+    """Returns P."""
+    g = body.g
+    shape = body.require_rank(bias, "bias", 3)
+    size = g.op("Gather", shape, 1)
+    is_shared = g.op("Equal", g.op("Gather", shape, 0), 1)
+    expected = join(g, g.op("Where", is_shared, 1, heads), size, size)
+    body.refuse(differs(g, shape, expected), "bias must have shape [H,P,P] or [1,P,P]")
+    return size
+
+
+def _attend_in_blocks(g: Fragment, inputs: _Inputs, kept: KeptSteps, columns: ir.Value) -> ir.Value:
+    longest = g.op("Add", largest(g, kept.position, 0), 1)
+    block_size = g.op("Min", longest, QUERY_BLOCK)
+    place_in_block = g.op("Mod", kept.position, block_size)
+    starts_block = g.op("Equal", place_in_block, 0)
+    first_rows = where_true(g, starts_block)
+    sequences = g.op("Gather", kept.sequence, first_rows)
+    block_count = g.op("Size", first_rows)
+
+    def attend(g: Writer, block: ir.Value) -> ir.Value:
+        sequence = g.op("Gather", sequences, block)
+        begin = g.op("Gather", kept.offsets, sequence)
+        end = g.op("Gather", kept.offsets, g.op("Add", sequence, 1))
+        queries = g.op("Add", g.op("Gather", first_rows, block), arange(g, block_size))
+        queries = g.op("Min", queries, g.op("Sub", end, 1))
+        return inputs.attend(g, queries, g.op("Range", begin, end, 1))
+
+    blocks = _stack(g, block_count, attend)
+    contexts = reshape(g, blocks, g.op("Mul", block_count, block_size), columns)
+    block_of_row = g.op("Sub", part(g, running_total(g, starts_block), 1), 1)
+    places = g.op("Add", g.op("Mul", block_of_row, block_size), place_in_block)
+    return g.op("Gather", contexts, places)
+
+
+def _stack(g: Fragment, count: ir.Value, step: Callable[[Writer, ir.Value], ir.Value]) -> ir.Value:
+    """step(writer, index) for each index below `count`: floats of rank 3, stacked.
+
+    Unlike Scan, a Loop can run over nothing.
+    """
+    inner = g.nested()
+    index = inner.parameter("index")
+    condition = inner.parameter("condition")
+    goes_on = inner.op("Identity", condition)
+    result = step(inner, index)
+    kinds = [(index, INT64, 0), (condition, BOOL, 0), (goes_on, BOOL, 0), (result, _REAL, 3)]
+    for value, dtype, rank in kinds:
+        value.type = ir.TensorType(dtype)
+        value.shape = ir.Shape([None] * rank)
+    loop_body = inner.to_graph("block", [index, condition], [goes_on, result])
+    return g.op("Loop", count, True, body=loop_body)
