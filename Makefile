@@ -5,7 +5,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 CPP := $(shell find csrc tests/native benchmarks docs -name "*.cc" -o -name "*.h" -o -name "*.c")
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test lint docs benchmark benchmark-padding
 
 demo: $(VENV)/ready
 	$(BIN)/python models/lac.py "李明去年在上海交通大学学习计算机科学"
@@ -27,6 +27,9 @@ docs: $(VENV)/ready
 benchmark: $(VENV)/ready-benchmark
 	-$(MAKE) $(VENV)-paddle/ready
 	$(BIN)/python benchmarks/run.py --paddle-python $(VENV)-paddle/bin/python
+
+benchmark-padding: $(VENV)/ready-runtimes
+	$(BIN)/python benchmarks/padding.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -14,7 +14,7 @@ from ortops._graph.walk import fed_inputs
 Feed = dict[str, np.ndarray]
 
 _PASS_IDS_ON = ("Cast", "Reshape", "Transpose", "Identity", "Squeeze", "Unsqueeze", "Flatten")
-_TABLE_OF_FUSED_IDS = {0: 2, 1: 3}  # Of EmbedLayerNormalization's inputs.
+_TABLE_OF_FUSED_IDS = {0: 2, 1: 4}  # Of EmbedLayerNormalization's inputs.
 
 
 @dataclasses.dataclass(frozen=True)

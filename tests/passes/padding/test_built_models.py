@@ -98,6 +98,34 @@ def test_attention(layer, head):
     assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
 
 
+def test_fused_embeddings_and_quantised_attention():
+    g = build.Graph()
+    names = ("input_ids", "token_type_ids", "attention_mask")
+    ids, types, mask = (as_int32(g, g.input(name, np.int64, ["batch", "steps"])) for name in names)
+    tables = [weights(rows, WIDTH) for rows in (40, 20, 2)]
+    norm = [weights(WIDTH), weights(WIDTH)]
+    x, lengths = g.op(
+        "EmbedLayerNormalization",
+        ids,
+        types,
+        *tables,
+        *norm,
+        mask,
+        domain="com.microsoft",
+        outputs=2,
+    )
+    scale, zero = np.float32(0.03), np.uint8(128)
+    matrix = rng.integers(-60, 60, (WIDTH, 3 * WIDTH), np.int8)
+    by_column = rng.uniform(0.004, 0.01, 3 * WIDTH).astype("f")
+    inputs = [g.op("QuantizeLinear", x, scale, zero), matrix, weights(3 * WIDTH), scale, by_column]
+    out = g.op("QAttention", *inputs, lengths, zero, **CONTRIB)
+    out.dtype = ir.DataType.FLOAT
+    original = g.model(out=out)
+    packed = ortops.remove_padding(original)
+    assert (op_counts(packed)["PackedAttention"], op_counts(packed)["QAttention"]) == (1, 0)
+    assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
+
+
 @pytest.mark.parametrize("shape", [(0, 4), (2, 0), (2, 3)])
 def test_batch_with_no_tokens(shape, backend):
     session = ortops.session(ortops.remove_padding(model(spelt_out)), backend=backend)

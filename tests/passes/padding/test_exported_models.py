@@ -158,6 +158,25 @@ def test_quantised_transformer(tmp_path):
     assert_as_close_to_float(transformer("bert"), int8, packed)
 
 
+@pytest.mark.parametrize("int8", [False, True])
+def test_fused_by_onnx_runtimes_optimiser(int8, tmp_path):
+    original = fused_bert(tmp_path) if not int8 else quantised(fused_bert(tmp_path), tmp_path)
+    assert op_counts(original)["SkipLayerNormalization"]
+    packed = ortops.remove_padding(original)
+    assert_fully_packed(packed, "PackedAttention", 2)
+    if int8:
+        assert_as_close_to_float(transformer("bert"), original, packed)
+    else:
+        assert_same_results(original, packed)
+
+
+def fused_bert(folder):
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    onnx.save(transformer("bert"), folder / "plain.onnx")
+    return optimize_model(str(folder / "plain.onnx"), "bert", 2, WIDTH, opt_level=0).model
+
+
 class Recurrent(nn.Module):
     def __init__(self, kind, packs):
         super().__init__()
