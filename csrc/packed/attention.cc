@@ -181,7 +181,12 @@ class PackedAttention final : public Kernel {
                                  scratch.part<float>(values)};
 
     for (int64_t index = task.first_head; index < task.end_head; ++index) {
-      const AttentionHead head = head_of(input, *task.sequence, index, context);
+      AttentionHead head = head_of(input, *task.sequence, index, context);
+      AttentionHead next;
+      if (index + 1 < heads_) {
+        next = head_of(input, *task.sequence, index + 1, context);
+        head.next = &next;
+      }
       table_.attend(head, task.first_query, task.end_query, parts);
     }
   }

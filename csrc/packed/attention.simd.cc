@@ -94,6 +94,23 @@ HeadColumns<const float> copy_rows(HeadColumns<const float> from, int64_t rows, 
   return {to, stride};
 }
 
+template <class Float>
+ORTOPS_INLINE void prefetch_row(HeadColumns<Float> columns, int64_t row, int64_t size) {
+  constexpr int64_t kFloatsInLine = 16;
+  const float* data = columns.data + row * columns.stride;
+  for (int64_t at = 0; at < size; at += kFloatsInLine) {
+    __builtin_prefetch(data + at, /*for writing=*/0, /*locality=*/2);
+  }
+}
+
+// A head has a few cache lines in each row, which is a pattern that processors do not foresee.
+ORTOPS_INLINE void prefetch_row(const AttentionHead& head, int64_t row) {
+  prefetch_row(head.query, row, head.key_size);
+  prefetch_row(head.key, row, head.key_size);
+  prefetch_row(head.value, row, head.value_size);
+  prefetch_row(head.context, row, head.value_size);
+}
+
 // Up to kQueriesAtOnce queries, on their way through the keys.
 class QueryBlock {
  public:
@@ -212,7 +229,10 @@ class QueryBlock {
         top[v] = max(top[v], load(score));
       }
     }
+    // The exponentials leave the memory idle. Each block fetches its own rows of the next head.
+    const int64_t rows_to_fetch = head_.next && first_key == 0 ? count_ : 0;
     for (int64_t key = 0; key < keys; ++key) {
+      if (key < rows_to_fetch) prefetch_row(*head_.next, first_ + key);
       ORTOPS_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         float* score = scores + (key * kVectors + v) * kWidth;

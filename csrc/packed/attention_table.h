@@ -34,6 +34,7 @@ struct AttentionHead {
   const float* bias;         // [bias_size][bias_size], or null.
   int64_t bias_size;         // P.
   const int64_t* positions;  // [length], or null for 0, 1, 2, ...
+  const AttentionHead* next;  // The head that is likely to follow, or null.
 };
 
 // Aligned scratch. `width` is dv, rounded up to whole vectors.

@@ -26,6 +26,7 @@ from ortops._ops.attribute import FLOAT, FLOATS, INT, INTS, STRING
 from ortops._ops.operand import Operand
 from ortops._ops.spec import ANY_TYPE, DOMAIN, Op
 from ortops._runtime import native
+from ortops.torch._legacy_version import teach_legacy_exporter_our_version
 
 Output = TypeVar("Output")
 
@@ -158,3 +159,4 @@ def torch_op(name: str) -> Any:
 
 for _op in OPS.values():
     register(_op)
+teach_legacy_exporter_our_version()

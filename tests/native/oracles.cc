@@ -1,5 +1,6 @@
 #include "oracles.h"
 
+#include "plain_attention.h"
 #include "plain_crf.h"
 
 namespace ortops::test {
@@ -103,6 +104,7 @@ constexpr Oracle kOracles[] = {
     {"CrfDecoding", decoding},
     {"CrfMarginals", marginals},
     {"CrfNBest", n_best},
+    {"PackedAttention", plain_attention},
 };
 
 }  // namespace

@@ -21,9 +21,9 @@ def assert_gives_the_saved_results(session, path):
     assert_same(session.run(list(outputs), inputs), outputs.values(), tightest)
 
 
-def test_every_op_of_version_1_is_frozen():
-    frozen = {path.stem for path in MODELS if path.parent.name == "v1"}
-    assert frozen == {name for name, op in OPS.items() if op.since_version == 1}
+def test_every_op_is_frozen():
+    frozen = {(path.parent.name, path.stem) for path in MODELS}
+    assert frozen == {(f"v{op.since_version}", name) for name, op in OPS.items()}
     assert FALLBACK_MODELS
 
 

@@ -182,7 +182,5 @@ def test_torch_function_follows_from_the_declaration(later_release, monkeypatch,
     assert Both()(sample).tolist() == [2, 2, 2]
     path = tmp_path / "both.onnx"
     for options in ({"dynamic_shapes": [{0: "n"}]}, {"dynamo": False, "dynamic_axes": {"x": [0]}}):
-        if "dynamo" in options:  # That exporter takes version 1 of a domain unless it is told.
-            options["custom_opsets"] = {ortops.DOMAIN: VERSION}
         torch.onnx.export(Both().eval(), (sample,), path, input_names=["x"], **options)
         assert ortops.session(path, backend="portable").run(None, FEED)[0].tolist() == [2, 3]
