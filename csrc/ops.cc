@@ -8,6 +8,8 @@
   OP(crf, n_best)                   \
   OP(crf, tag_spans)                \
   OP(packed, attention)             \
+  OP(packed, gru)                   \
+  OP(packed, lstm)                  \
   OP(ragged, sequence_pad)          \
   OP(ragged, sequence_unpad)        \
   OP(ragged, slice_lod_elements)    \

@@ -16,6 +16,8 @@ from ortops._ops.crf.marginals import crf_marginals
 from ortops._ops.crf.n_best import crf_n_best
 from ortops._ops.crf.tag_spans import tag_spans
 from ortops._ops.packed.attention import packed_attention
+from ortops._ops.packed.gru import packed_gru
+from ortops._ops.packed.lstm import packed_lstm
 from ortops._ops.ragged.sequence_pad import sequence_pad
 from ortops._ops.ragged.sequence_unpad import sequence_unpad
 from ortops._ops.ragged.slice_lod_elements import slice_lod_elements
@@ -30,6 +32,8 @@ __all__ = [
     "crf_marginals",
     "crf_n_best",
     "packed_attention",
+    "packed_gru",
+    "packed_lstm",
     "remove_row_elements",
     "sequence_pad",
     "sequence_unpad",
