@@ -27,7 +27,12 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
             return {"": loaded}
         with loaded:
             return dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile):
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        if "Object arrays" in str(error):
+            raise ValueError(
+                f"{path} holds Python objects, such as lists of different lengths; pad them to "
+                "one array, as the model does (a path with 0, unless pad_value was given)"
+            ) from None
         raise ValueError(
             f"{path} is not a NumPy .npy or .npz file of plain arrays, or is truncated"
         ) from None

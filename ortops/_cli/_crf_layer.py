@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import collections
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ortops._cli._weight_files import Readers, open_weights
+from ortops._tagging.end_tags import ASSUMED
 from ortops._tagging.layouts import (
     LAYOUTS,
     MATRIX_NAMES,
@@ -25,6 +27,10 @@ from ortops._tagging.layouts import (
 # As in module.crf.transitions, or TensorFlow's crf/chain_kernel:0.
 _PATH = re.compile(r"(?:(?P<layer>.*)[./])?(?P<array>[^./]*?)(?::\d+)?", re.DOTALL)
 _MOST_NAMES_SHOWN = 12
+_PACK_IT = (
+    "Pack the weights with ortops.transitions, as in pack(matrix, start, end) for a [from, to] "
+    "matrix, and save the result with numpy.save"
+)
 
 
 def read_transition(
@@ -37,9 +43,14 @@ def read_transition(
     if len(arrays) == 1:
         arrays = _named_by_shape(arrays, layout)
     chosen = _choose_layout(arrays, labels, layout, where)
-    return chosen.transition(
-        arrays, labels
-    ), f"{where}, in the {chosen.name} layout: {chosen.summary}"
+    transition = chosen.transition(arrays, labels)
+    source = f"{where}, in the {chosen.name} layout: {chosen.summary}"
+    if ends := chosen.end_tags(arrays, labels):
+        source += f". {ends.describe()}"
+        if ends.reason == ASSUMED:
+            advice = "if they are others, give --labels that name them <START> and <STOP>"
+            warnings.warn(f"{ends.describe()}; {advice}", stacklevel=2)
+    return transition, source
 
 
 def _read_layer(readers: Readers, path: Path, wanted: str | None) -> tuple[str, Arrays]:
@@ -60,7 +71,7 @@ def _read_layer(readers: Readers, path: Path, wanted: str | None) -> tuple[str, 
         )
         raise ValueError(
             f"{path} must hold 'transition', or the arrays of a CRF layer in a known layout, "
-            f"but has {shown or 'no arrays'}"
+            f"but has {shown or 'no arrays'}. {_PACK_IT}"
         )
     choices = ", ".join(map(repr, found))
     if wanted is None and len(found) > 1:
@@ -89,7 +100,9 @@ def _choose_layout(
     if flag is not None:
         layout = LAYOUTS[flag]
         if not layout.fits(names):
-            raise ValueError(f"{where} has {', '.join(names)}, but {_difference(layout, names)}")
+            raise ValueError(
+                f"{where} has {', '.join(names)}, but {_difference(layout, names)}. {_PACK_IT}"
+            )
         return layout
     if told := tell_layout(arrays, labels):
         return told
@@ -103,7 +116,7 @@ def _choose_layout(
     nearest = min(LAYOUTS.values(), key=lambda layout: _distance(layout, names))
     raise ValueError(
         f"{where} has {', '.join(names)}, which is no known layout: {_difference(nearest, names)}. "
-        "Pack the weights with ortops.transitions, and save the result with numpy.save"
+        f"{_PACK_IT}"
     )
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import functools
 import pickle
+import types
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which safetensors asks for by name.
 import numpy as np
@@ -17,6 +20,7 @@ from numpy.typing import ArrayLike
 Readers = Mapping[str, Callable[[], ArrayLike]]
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".bin", ".ckpt", ".tar")
+_LFS_POINTER = b"version https://git-lfs"
 _IN_A_MODELS_FOLDER = ("model.safetensors", "pytorch_model.bin")
 
 
@@ -29,7 +33,11 @@ def weight_file(path: Path) -> Path:
 @contextlib.contextmanager
 def open_weights(path: Path) -> Iterator[Readers]:
     """The one array of a file that names none is named ""."""
-    path.open("rb").close()  # For the system's own words on a file that cannot be read.
+    with path.open("rb") as start:
+        if start.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise ValueError(
+                f"{path} is a Git LFS pointer, not the weights; fetch them with `git lfs pull`"
+            )
     suffix = path.suffix.lower()
     if suffix == ".safetensors":
         try:
@@ -81,7 +89,8 @@ def _load_with_torch(path: Path) -> object:
         ) from None
     try:
         # Only torch's newer format, a zip file, can be mapped.
-        return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        with torch.serialization.safe_globals(_plain_data_types()):
+            return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except pickle.UnpicklingError:
         raise ValueError(
             f"{path} is damaged, or holds pickled objects besides weights, which are never loaded; "
@@ -93,10 +102,24 @@ def _load_with_torch(path: Path) -> object:
         ) from None
 
 
+def _plain_data_types() -> list[Any]:
+    """What a checkpoint's scores and arguments are made of. None of them runs code."""
+    make_scalar = np.float64().__reduce__()[0]
+    number_codes = "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]
+    return [
+        argparse.Namespace,
+        types.SimpleNamespace,
+        (make_scalar, "numpy.core.multiarray.scalar"),  # As NumPy 1 names it.
+        (make_scalar, "numpy._core.multiarray.scalar"),
+        np.dtype,
+        *{type(np.dtype(code)) for code in number_codes},
+    ]
+
+
 def _tensors(saved: object, name: str) -> Iterator[tuple[str, Callable[[], ArrayLike]]]:
     """A checkpoint keeps the weights in a dict of its own, beside the optimiser's state."""
     if isinstance(saved, Mapping):
         for key, value in saved.items():
             yield from _tensors(value, f"{name}.{key}" if name else str(key))
-    elif hasattr(saved, "__array__"):
+    elif hasattr(saved, "__array__") and not isinstance(saved, np.generic):
         yield name, lambda: saved

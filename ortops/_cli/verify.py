@@ -86,7 +86,7 @@ def _inspect(path: Path, allow_fixed_axes: bool) -> tuple[Signature, list[str]]:
     """All that needs the graph, so that it is gone before a session opens."""
     model = load(path, to_rewrite=False)
     signature = signature_of(model)
-    problems = list(frozen.constant_outputs(model))
+    problems = [*frozen.constant_outputs(model), *frozen.training_dropouts(model)]
     if not allow_fixed_axes:
         problems += frozen.fixed_axes(signature)
         problems += frozen.constant_lengths(model)
@@ -137,14 +137,25 @@ def _laws(
     return list(dict.fromkeys(found))
 
 
+def _read_named(path: Path, names: list[str]) -> Arrays:
+    arrays = read_arrays(path)
+    unnamed = arrays.keys() & {"", "arr_0"}
+    if unnamed - set(names):
+        raise ValueError(
+            f"{path} does not name its arrays; save each under its name in the model "
+            f"({', '.join(names)}), as in numpy.savez(file, name=array)"
+        )
+    return arrays
+
+
 def _read_sample(signature: Signature, path: Path) -> Arrays:
-    sample = read_arrays(path)
+    sample = _read_named(path, [each.name for each in signature.inputs])
     samples.check_sample(signature, sample, str(path))
     return sample
 
 
 def _read_expected(outputs: list[str], path: Path) -> Arrays:
-    expected = read_arrays(path)
+    expected = _read_named(path, outputs)
     if not expected or expected.keys() - set(outputs):
         raise ValueError(
             f"{path} has {list(expected)}, but the model's outputs are {', '.join(outputs)}"

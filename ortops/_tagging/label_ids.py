@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 Label = TypeVar("Label")
@@ -28,6 +28,18 @@ def are_tag_numbers(ids: Iterable[int | None]) -> bool:
     return distinct == set(range(len(distinct)))
 
 
+def _remedy(ids: Collection[int]) -> str:
+    if set(ids) == set(range(1, len(ids) + 1)):
+        return (
+            "If the model keeps tag 0 for padding, add the label [PAD] with the id 0; "
+            "if its first tag is the one numbered 1 here, subtract 1 from each id"
+        )
+    return (
+        "Give a label for each id; or, if the numbers are counts, remove them and list the labels "
+        "in the order of the model's tags"
+    )
+
+
 def in_id_order(pairs: Iterable[tuple[object, Label]], source: str) -> list[Label]:
     """Where an id is given twice, as in LAC's tag.dic, the later label counts, as it does there."""
     by_id: dict[int, Label] = {}
@@ -44,7 +56,7 @@ def in_id_order(pairs: Iterable[tuple[object, Label]], source: str) -> list[Labe
     if missing := set(range(len(by_id))) - by_id.keys():
         raise ValueError(
             f"{source}: ids must run from 0 to {len(by_id) - 1}, each once, "
-            f"but {min(missing)} is missing"
+            f"but {min(missing)} is missing. {_remedy(by_id.keys())}"
         )
     if replaced:
         message = (

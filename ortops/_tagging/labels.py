@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import json
 import os
 import re
@@ -10,12 +12,20 @@ from pathlib import Path
 from typing import Any
 
 from ortops._tagging.label_ids import as_id, in_id_order
+from ortops._tagging.label_lists import one_label_a_line
 from ortops._tagging.label_tables import labels_in_text
 from ortops._text import as_text
 
 Labels = Iterable[str] | Mapping[Any, Any] | str | os.PathLike
 
-_LIKE_JSON = re.compile(r'\s*[{\[]\s*"')
+# JSON, or what Python prints, perhaps after a variable's name.
+_LITERAL = re.compile(r"""\s*(?:\w+\s*[:=]\s*)?(?P<value>(?:[{\[]\s*["'{]|\{\s*\d+\s*:).*)""", re.S)
+_ID = "(id|idx|ix|index|i)s?"
+_LABEL = "(label|tag)s?"
+_LABELS_KEY = re.compile(
+    rf"{_ID}(2|_?to_?){_LABEL}|{_LABEL}(2|_?to_?){_ID}|{_LABEL}(_?(list|names|map|dict|vocab))?",
+    re.IGNORECASE,
+)
 
 
 def read_labels(labels: Labels) -> list[str]:
@@ -46,18 +56,45 @@ def _from_file(path: Path) -> list[Any]:
         with as_text(path.open("rb")) as file:
             text = file.read()
     except UnicodeError:
+        if path.suffix.lower() in (".pkl", ".pickle"):
+            problem = f"{path} is a pickle, which is never loaded; save the labels as JSON"
+            raise ValueError(problem) from None
         raise ValueError(f"{path} is not UTF-8 text; save it as that") from None
     if "\0" in text:
         raise ValueError(f"{path} holds a NUL character, so it is not UTF-8 text; save it as that")
-    if path.suffix.lower() != ".json" and not _LIKE_JSON.match(text):
-        return labels_in_text(text, str(path))
+    source = str(path)
+    literal = _LITERAL.fullmatch(text)
+    if path.suffix.lower() != ".json" and not literal:
+        return labels_in_text(one_label_a_line(text, source), source)
+    return _from_parsed(_parse(literal["value"] if literal else text, source), source)
+
+
+def _parse(text: str, source: str) -> object:
     try:
-        parsed = json.loads(text)
+        return json.loads(text)
     except json.JSONDecodeError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from None
-    if isinstance(parsed, dict):
-        return _from_mapping(parsed, str(path))
-    return parsed if isinstance(parsed, list) else []
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            return ast.literal_eval(text)
+        raise ValueError(f"{source} is not valid JSON, nor a Python literal: {error}") from None
+
+
+def _from_parsed(parsed: object, source: str) -> list[Any]:
+    if isinstance(parsed, Mapping):
+        return _from_mapping(parsed, source)
+    if isinstance(parsed, set):
+        raise ValueError(f"{source} holds a set, which has no order; list the labels by their ids")
+    if not isinstance(parsed, list | tuple):
+        return []
+    if parsed and all(isinstance(each, Mapping) for each in parsed):  # id2label and label2id.
+        return _agreed(parsed, source)
+    return list(parsed)
+
+
+def _agreed(tables: Iterable[object], source: str) -> list[Any]:
+    first, *others = (_from_parsed(table, source) for table in tables)
+    if any(other != first for other in others):
+        raise ValueError(f"{source} holds several sets of labels that differ; keep only one")
+    return first
 
 
 def _from_mapping(mapping: Mapping[Any, Any], source: str) -> list[Any]:
@@ -69,6 +106,14 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str) -> list[Any]:
     if isinstance(inner := mapping.get("label2id"), Mapping) and inner:
         return in_id_order(((number, label) for label, number in inner.items()), source)
 
+    tables = [
+        value
+        for key, value in mapping.items()
+        if _LABELS_KEY.fullmatch(str(key)) and isinstance(value, Mapping | list | tuple) and value
+    ]
+    if tables:
+        return _agreed(tables, source)
+
     values = mapping.values()
     has_labels_as_values = all(isinstance(value, str) for value in values)
     if has_labels_as_values and all(as_id(key) is not None for key in mapping):
@@ -77,4 +122,7 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str) -> list[Any]:
         return in_id_order(((number, label) for label, number in mapping.items()), source)
     if has_labels_as_values and any(as_id(key) is not None for key in mapping):
         return in_id_order(mapping.items(), source)  # It names the key that is no id.
-    raise ValueError(f"{source} has no id2label")
+    raise ValueError(
+        f"{source} has no id2label, tag2id or the like; give the labels alone, "
+        "as a list or as a mapping between labels and ids"
+    )

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ortops._tagging import packing
-from ortops._tagging.weights import as_square, as_transition
+from ortops._tagging.end_tags import EndTags, closed_tags, find_end_tags, named_end_tags
+from ortops._tagging.weights import as_square, as_transition, as_weights
 
 Arrays = Mapping[str, ArrayLike]  # Those of one layer, by their names within it.
-
-_START_LABEL = re.compile(r"[<\[_]*(start|bos|sos)[>\]_]*", re.IGNORECASE)
-_STOP_LABEL = re.compile(r"[<\[_]*(stop|eos|end)[>\]_]*", re.IGNORECASE)
-_NEVER = -1000  # flair writes -10000 for a move that cannot happen, and training wears it down.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +23,7 @@ class Layout:
     pack: Callable[..., np.ndarray]  # Takes the required arrays, then the optional ones or None.
     optional: tuple[str, ...] = ()
     has_end_tags: bool = False  # Then `pack` takes START's and STOP's numbers too.
+    is_to_from: bool = False
 
     def fits(self, names: Sequence[str]) -> bool:
         """Whether it uses every one of these arrays, and needs no other."""
@@ -34,18 +31,17 @@ class Layout:
 
     def transition(self, arrays: Arrays, labels: Sequence[str] | None = None) -> np.ndarray:
         given = [arrays.get(name) for name in (*self.required, *self.optional)]
-        if self.has_end_tags:
-            return self.pack(*given, *_end_tags(labels))
+        if ends := self.end_tags(arrays, labels):
+            return self.pack(*given, ends.start, ends.stop)
         return self.pack(*given)
 
-
-def _end_tags(labels: Sequence[str] | None) -> tuple[int, int]:
-    """START and STOP: where the labels have them, or else the last two tags."""
-    starts = [tag for tag, label in enumerate(labels or ()) if _START_LABEL.fullmatch(label)]
-    stops = [tag for tag, label in enumerate(labels or ()) if _STOP_LABEL.fullmatch(label)]
-    if len(starts) == len(stops) == 1:
-        return starts[0], stops[0]
-    return -2, -1
+    def end_tags(self, arrays: Arrays, labels: Sequence[str] | None = None) -> EndTags | None:
+        """None unless START and STOP are tags."""
+        if not self.has_end_tags:
+            return None
+        name = self.required[0]
+        moves = as_square(arrays[name], name)
+        return find_end_tags(moves.T if self.is_to_from else moves, labels)
 
 
 def _from_to_with_end_tags(transitions: ArrayLike, start: int, stop: int) -> np.ndarray:
@@ -56,6 +52,17 @@ def _from_allennlp(
     matrix: ArrayLike, mask: ArrayLike, start: ArrayLike | None, end: ArrayLike | None
 ) -> np.ndarray:
     return packing.from_allennlp(matrix, start, end, mask)
+
+
+def _from_fastnlp(
+    matrix: ArrayLike, constrain: ArrayLike, start: ArrayLike | None, end: ArrayLike | None
+) -> np.ndarray:
+    """`constrain` is added to the scores. It is [K+2,K+2], with START and END last."""
+    packed = packing.pack(matrix, start, end)
+    tags = packed.shape[1]
+    added = as_weights(constrain, "_constrain", (tags + 2, tags + 2))
+    packed += packing.pack(added[:tags, :tags], added[tags, :tags], added[:tags, tags + 1])
+    return packed
 
 
 _ENDS = ("start_transitions", "end_transitions")
@@ -78,6 +85,13 @@ LAYOUTS = {
             ("transitions", "_constraint_mask"),
             _from_allennlp,
             _ENDS,
+        ),
+        Layout(
+            "fastnlp",
+            "[from, to], with its constraints",
+            ("trans_m", "_constrain"),
+            _from_fastnlp,
+            ("start_scores", "end_scores"),
         ),
         Layout("stanza", "[from, to]", ("_transitions",), packing.pack),
         Layout(
@@ -102,6 +116,7 @@ LAYOUTS = {
             ("transitions",),
             packing.from_flair,
             has_end_tags=True,
+            is_to_from=True,
         ),
         Layout(
             "from-to-tags",
@@ -132,12 +147,14 @@ def tell_layout(arrays: Arrays, labels: Sequence[str] | None) -> Layout | None:
     if len(arrays) > 1 or len(fitting) <= 1:
         return fitting[0] if fitting else None
 
-    # A lone square matrix. Nothing leads to START or leaves STOP, which shows the way it is read.
+    # A lone square matrix. Nothing leads to START or leaves STOP. Transposing it only swaps the
+    # two, so that shows the way it is read only if it is known which is which.
     moves = as_square(arrays["transitions"], "transitions")
-    start, stop = _end_tags(labels)
-    if len(moves) <= max(2, start, stop):
+    if len(moves) <= 2:
         return None
+    start, stop = named_end_tags(labels) or (len(moves) - 2, len(moves) - 1)
     for name, from_to in (("flair", moves.T), ("from-to-tags", moves)):
-        if (from_to[:, start] < _NEVER).all() and (from_to[stop] < _NEVER).all():
+        unreached, unleft = closed_tags(from_to)
+        if start in unreached and stop in unleft:
             return LAYOUTS[name]
     return None

@@ -29,6 +29,8 @@ _ROLES = {letter: Role(1 + at) for letters in LETTERS.values() for at, letter in
 _BRACKETED = re.compile(r"\[.*\]|<.*>", re.DOTALL)
 _PREFIX = re.compile(r"(?P<letter>[A-Za-z])(?:[-_](?P<type>.*))?", re.DOTALL)
 _SUFFIX = re.compile(r"(?:(?P<type>.*)[-_])?(?P<letter>[A-Za-z])", re.DOTALL)
+_PLACEHOLDER = re.compile(r"LABEL_\d+")
+_OTHER_JOINT = re.compile(r"[BIESLUM][.:/ ].+|.+[.:/][BIESLUM]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +130,30 @@ def _known_scheme(scheme: str) -> str:
     return name
 
 
+def _remedy(reading: _Reading, scheme: str | None) -> str:
+    odd = reading.misfits
+    if all(map(_PLACEHOLDER.fullmatch, odd)):
+        return (
+            "These are the placeholders of a config that was saved without real labels; "
+            "give the labels that the model was trained with, in the order of their ids"
+        )
+    if scheme is not None and not misfits([*reading.parts, *odd]):
+        return "Name the scheme that has their letters, or leave it out to have it inferred"
+    if any(map(_OTHER_JOINT.fullmatch, odd)):
+        return "Join the letter and the type with a hyphen, as in B-PER"
+    if not reading.parts and len(odd) > 1:
+        return (
+            "No label has a scheme's letter. If each run of one label is an entity, write I- in "
+            "front, as in I-PER. Tags such as parts of speech have no spans and no constraints: "
+            "give a transition, and ask for neither"
+        )
+    types = {entity_type for _, entity_type in reading.parts.values()} - {""}
+    matches = [spelling.fullmatch(label) for label in odd for spelling in (_PREFIX, _SUFFIX)]
+    if any(match and match["type"] in types for match in matches):
+        return "Rename them so that each type has the letters of one of BIO, BIOES, BILOU and BMES"
+    return "If one is in no entity, name it in outside= (--outside)"
+
+
 def parse_labels(
     labels: list[str], scheme: str | None = None, outside: Iterable[str] = ()
 ) -> Tagging:
@@ -144,10 +170,7 @@ def parse_labels(
         shown = ", ".join(
             repr(label) for label in dict.fromkeys(labels) if label in reading.misfits
         )
-        raise ValueError(
-            f"these labels {problem}: {shown}. "
-            "If one is in no entity, name it in outside= (--outside)"
-        )
+        raise ValueError(f"these labels {problem}: {shown}. {_remedy(reading, scheme)}")
 
     letters = []
     types = []

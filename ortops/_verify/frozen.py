@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.walk import describe
+from ortops._graph.walk import describe, graphs_of
 from ortops._ops import OPS
 from ortops._ops.spec import DOMAIN
 from ortops._verify.flow import downstream
@@ -25,6 +26,39 @@ def constant_outputs(model: ir.Model) -> Iterator[str]:
                 f"output {value.name!r} does not depend on any input's values; "
                 "the export may have frozen it"
             )
+
+
+def training_dropouts(model: ir.Model) -> Iterator[str]:
+    """No run need show these, since ONNX Runtime's optimiser may remove them."""
+    for graph in graphs_of(model):
+        for node in graph:
+            if _drops_at_random(node):
+                yield (
+                    f"{describe(node)} (Dropout) is in training mode, so results are random "
+                    "wherever a runtime does not optimise it away; export after model.eval()"
+                )
+
+
+def _drops_at_random(node: ir.Node) -> bool:
+    if (node.domain, node.op_type) != ("", "Dropout") or len(node.inputs) < 3:
+        return False
+    ratio = _constant(node.inputs[1])
+    if ratio is not None and not ratio.any():
+        return False
+    is_training = _constant(node.inputs[2])
+    return is_training is not None and bool(is_training.any())
+
+
+def _constant(value: ir.Value | None) -> np.ndarray | None:
+    if value is None:
+        return None
+    node = value.producer()
+    if node is not None and node.op_type == "Identity":  # Exporters share equal constants so.
+        return _constant(node.inputs[0])
+    if node is not None and any(each.is_ref() for each in node.attributes.values()):
+        return None
+    tensor = ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
 
 
 def constant_lengths(model: ir.Model) -> Iterator[str]:

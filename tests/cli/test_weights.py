@@ -1,5 +1,7 @@
 """`attach --transition` on the files that people have."""
 
+import argparse
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -73,6 +75,19 @@ def whole_model(layer, prefix="module.crf."):
         ),
         ("allennlp", PYTORCH_CRF | {"_constraint_mask": ALLOWED}, "", CONSTRAINED),
         ("allennlp", {"transitions": MOVES, "_constraint_mask": 1 + 0 * ALLOWED}, "", BARE),
+        (
+            "fastnlp",
+            {
+                "trans_m": MOVES,
+                "start_scores": START,
+                "end_scores": END,
+                "_constrain": (ALLOWED - 1) * 10000,
+            },
+            "",
+            np.where(np.isinf(CONSTRAINED), PACKED - 10000, PACKED),
+        ),
+        ("flair", {"transitions": FIRST_TWO.T}, "--layout flair", FIRST_TWO_PACKED),
+        ("from-to-tags", {"transitions": FIRST_TWO}, "--layout from-to-tags", FIRST_TWO_PACKED),
         ("stanza", {"_transitions": MOVES}, "", BARE),
         ("tensorflow-addons", {"chain_kernel:0": MOVES}, "", BARE),
         ("from-to", {"transitions": MOVES}, "--layout from-to", BARE),
@@ -128,6 +143,32 @@ def test_nothing_is_guessed_or_dropped(attach, layer, flags, message):
     assert message in error
 
 
+@pytest.mark.parametrize(
+    ("labels", "flags", "words"),
+    [
+        ("</s> <s> O B-x", "", "START is tag 1 and STOP is tag 0, by their labels"),
+        ("[SEP] [CLS] O B-x", "--layout flair", "START is tag 1 and STOP is tag 0, since"),
+        ("O B-x <s> </s>", "--layout flair", "but the labels have them at 2 and 3"),
+        ("O B-x I-x [PAD]", "--layout flair", "but the label of tag 1 is 'B-x'"),
+    ],
+)
+def test_end_tags_against_labels(attach, tmp_path, labels, flags, words):
+    np.save("first.npy", FIRST_TWO.T)
+    (tmp_path / "labels.txt").write_text(labels)
+    assert words in attach("first.npy", f"--labels labels.txt {flags}")[1]
+
+
+@pytest.mark.filterwarnings("default")
+def test_end_tags_that_nothing_shows(attach):
+    np.save("moves.npy", MOVES)
+    assert "STOP is tag 3, assumed" in attach("moves.npy", "--layout flair")[1]
+
+
+def test_lfs_pointer(attach, tmp_path):
+    (tmp_path / "model.bin").write_text("version https://git-lfs.github.com/spec/v1\nsize 12\n")
+    assert "is a Git LFS pointer" in attach("model.bin")[1]
+
+
 def test_truncated_safetensors(attach, tmp_path):
     (tmp_path / "cut.safetensors").write_bytes(safetensors.numpy.save(PYTORCH_CRF)[:-9])
     assert (
@@ -147,6 +188,10 @@ def test_pytorch_files(attach, tmp_path):
     torch.save({"epoch": 3, "model": state, "optimizer": {"state": {0: torch.ones(2)}}}, "last.pt")
     torch.save(state, "pytorch_model.bin", _use_new_zipfile_serialization=False)
     assert attach("last.pt")[0] == attach("pytorch_model.bin")[0] == PACKED.tolist()
+
+    notes = {"f1": np.float64(0.9), "step": np.int32(3), "args": argparse.Namespace(rate=0.1)}
+    torch.save({"model": state, **notes}, "best.pt")
+    assert attach("best.pt")[0] == PACKED.tolist()
 
     torch.save({"model": state, "code": Payload()}, "code.pt")
     assert "pickled objects besides weights, which are never loaded" in attach("code.pt")[1]

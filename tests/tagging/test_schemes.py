@@ -125,3 +125,19 @@ def test_user_says_what_is_outside():
     assert ["X", "I-x"] not in list(allowed(labels, 2, outside=["PAD", "NONE", "X"]))
     with pytest.raises(ValueError, match="outside names 'pad', which is not one of the labels"):
         transitions.entity_types(labels, outside="pad")
+
+
+@pytest.mark.parametrize(
+    ("labels", "scheme", "remedy"),
+    [
+        ("LABEL_0 LABEL_1", None, "without real labels"),
+        ("O PER LOC", None, "No label has a scheme's letter"),
+        ("O B.PER I.PER", None, "with a hyphen"),
+        ("O B-P M-P E-P W-P", None, "Rename them"),
+        ("O B-P I-P E-P", "BIO", "leave it out"),
+    ],
+)
+def test_outside_is_not_the_remedy_for_everything(labels, scheme, remedy):
+    with pytest.raises(ValueError, match=remedy) as caught:
+        transitions.constrain(None, labels.split(), scheme=scheme)
+    assert "--outside" not in str(caught.value)

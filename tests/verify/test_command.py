@@ -99,3 +99,23 @@ def test_one_session_at_a_time(cli, monkeypatch):
 
     monkeypatch.setattr(_api, "session", only_session)
     assert cli("verify tagger.onnx --inputs in.npz")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("ratio", "training", "status"), [(0.5, True, 1), (0.5, False, 0), (0, True, 0)]
+)
+def test_dropout(cli, ratio, training, status):
+    g = build.Graph()
+    x = g.input("x", np.float32, ["batch", "steps", 3])
+    dropped = g.op("Dropout", x, np.array(ratio, np.float32), np.array(training))
+    ortops.save(g.model(y=g.op("Relu", dropped)), "a.onnx")
+    result = cli("verify a.onnx")
+    assert result[0] == status
+    assert ("is in training mode" in result[1]) == bool(status)
+
+
+def test_ragged_and_unnamed_arrays(cli):
+    np.savez("ragged.npz", path=np.array([[1], [1, 2]], object))
+    assert "pad them" in cli("verify tagger.onnx --inputs in.npz --expected ragged.npz")[2]
+    np.savez("unnamed.npz", *FEED.values())
+    assert "does not name its arrays" in cli("verify tagger.onnx --inputs unnamed.npz")[2]

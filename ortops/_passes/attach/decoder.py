@@ -21,7 +21,7 @@ from ortops._ops.crf.decoding import crf_decoding
 from ortops._ops.crf.marginals import crf_marginals
 from ortops._ops.crf.n_best import crf_n_best
 from ortops._ops.crf.tag_spans import tag_spans
-from ortops._passes.attach import axes, encoder
+from ortops._passes.attach import axes, encoder, tag_count
 from ortops._passes.attach.options import AttachOptions
 from ortops._passes.attach.padding_leaks import pass_lengths, warn_of_leaks
 from ortops._passes.extend import Graph, add_outputs
@@ -48,7 +48,8 @@ class Attachment:
         self._labels = None if options.labels is None else read_labels(options.labels)
         if options.spans and self._labels is None:
             raise ValueError("spans need labels")
-        self._transition = self._full_transition(transition)
+        self._g = Graph(model)
+        self._transition = self._full_transition(self._fitted(transition))
         if options.spans or options.constrain or transition is None:
             self._choices["scheme"] = self._tagging().describe()
         elif options.scheme or options.outside:
@@ -56,7 +57,6 @@ class Attachment:
                 "scheme and outside have no effect without constrain or spans", stacklevel=2
             )
         self._tags = self._transition.shape[1]
-        self._g = Graph(model)
         self.emission = self._find_emission()
 
     def finish(self) -> dict[str, str]:
@@ -68,12 +68,17 @@ class Attachment:
                 f"the emission must be [B,T,{self._tags}] or [T,B,{self._tags}], "
                 f"but is {listed([self.emission])}"
             )
+        if encoder.width_of(self.emission) not in (None, self._tags):
+            self._refuse_width()
         self._choices["emission"] = listed([self.emission])
         own_inputs = list(self._model.graph.inputs)
         found = self._find_bounds(shape[:2])
+        self._check_polarity(found.mask)
         time_major = self._choose_axis_order(found)
         bounds = self._batch_first(found, time_major)
         self._choices["steps"] = _describe_steps(found, own_inputs)
+        if self._options.invert_mask:
+            self._choices["steps"] += ", which is 0 at the steps to keep"
         self._keep_padding_out(found, own_inputs, time_major)
 
         scores = _as_scores(g, self.emission)
@@ -86,6 +91,28 @@ class Attachment:
             scores = g.op("Transpose", scores, perm=[1, 0, 2])
         self._add_outputs(self._decode(scores, bounds))
         return self._choices
+
+    def _refuse_width(self) -> None:
+        if self._labels is not None:
+            tag_count.check_label_count(self._labels, [self.emission])
+        raise ValueError(
+            f"the transition has {self._tags} tags, but the emission has "
+            f"{encoder.width_of(self.emission)}: {listed([self.emission])}. "
+            "Check that both come from one model, and the layout of the weights"
+        )
+
+    def _check_polarity(self, mask: ir.Value | None) -> None:
+        invert = self._options.invert_mask
+        if mask is None:
+            if invert:
+                raise ValueError("invert_mask needs a mask; name one with mask= (--mask)")
+        elif invert is None and encoder.is_like_padding_mask(mask):
+            warnings.warn(
+                f"{mask.name!r} is assumed to be true at the steps to keep. If it is true at the "
+                "padding, as in PyTorch, pass invert_mask=True (--invert-mask); "
+                "invert_mask=False (--no-invert-mask) confirms it as it is",
+                stacklevel=5,
+            )
 
     def _choose_axis_order(self, bounds: Bounds[ir.Value]) -> bool:
         """Returns whether the emission is time-major."""
@@ -115,6 +142,22 @@ class Attachment:
                 self._choices["lengths"] = f"also passed to {', '.join(map(describe, nodes))}"
         warn_of_leaks(self._model, self.emission, bound, is_added_lengths=is_added_lengths)
 
+    def _fitted(self, transition: ArrayLike | None) -> np.ndarray | None:
+        """With the emission's tags. The labels are cut to them too."""
+        emissions = encoder.possible_emissions(self._model.graph)
+        if self._options.emission is not None:
+            emissions = [self._named_emission(self._options.emission)]
+        packed = None
+        if transition is not None:
+            packed, self._labels = tag_count.without_end_tags(
+                as_transition(transition), self._labels, emissions
+            )
+            if packed.shape[1] in map(encoder.width_of, emissions):
+                return packed
+        if self._labels is not None:
+            tag_count.check_label_count(self._labels, emissions)
+        return packed
+
     def _full_transition(self, transition: ArrayLike | None) -> np.ndarray:
         """With the scheme's constraints, where they are wanted."""
         if transition is not None and not self._options.constrain:
@@ -132,14 +175,17 @@ class Attachment:
         return parse_labels(self._labels, self._options.scheme, self._options.outside)
 
     def _find_emission(self) -> ir.Value:
-        graph = self._model.graph
         name = self._options.emission
         if name is None:
-            return encoder.find_emission(graph, self._tags)
+            return encoder.find_emission(self._model.graph, self._tags)
+        return self._named_emission(name)
+
+    def _named_emission(self, name: str) -> ir.Value:
         try:
             return self._g[name]
         except KeyError:
-            raise _no_such_tensor("emission", name, f"Outputs: {listed(graph.outputs)}") from None
+            outputs = listed(self._model.graph.outputs)
+            raise _no_such_tensor("emission", name, f"Outputs: {outputs}") from None
 
     def _named_input(
         self, role: str, name: str, dtype: DTypeLike, shape: Sequence[Dim]
@@ -157,7 +203,8 @@ class Attachment:
     def _find_bounds(self, steps: Sequence[Dim]) -> Bounds[ir.Value]:
         options = self._options
         if options.mask is None and options.lengths is None:
-            return encoder.find_bounds(self._model.graph)
+            knows_polarity = options.invert_mask is not None
+            return encoder.find_bounds(self._model.graph, knows_polarity=knows_polarity)
         mask = self._named_input("mask", options.mask, bool, steps) if options.mask else None
         lengths = (
             self._named_input("lengths", options.lengths, np.int64, [None])
@@ -172,6 +219,9 @@ class Attachment:
         mask = bounds.mask
         if mask is not None and axes.is_mask_time_major(mask, self.emission, time_major):
             mask = g.op("Transpose", mask, perm=[1, 0])
+        if mask is not None and self._options.invert_mask:
+            mask = g.op("Not", cast(g, mask, ir.DataType.BOOL))
+            mask.dtype = ir.DataType.BOOL
         lengths = bounds.lengths
         if lengths is not None and len(shape_of(lengths) or ()) == 2:
             lengths = g.op("Squeeze", lengths, [1])

@@ -29,6 +29,11 @@ class AttachOptions:
         "a mask or lengths. False (--no-mask) decodes every step.",
         "NAME",
     )
+    invert_mask: bool | None = _option(
+        None,
+        "The mask is 0 at the steps to keep, as PyTorch's padding masks are. Left out, it is not, "
+        "with a warning if it is named like a padding mask.",
+    )
     lengths: str | None = _option(
         None, "The tensor of sequence lengths, instead of a mask.", "NAME"
     )
