@@ -149,12 +149,14 @@ def report_other_ops(rounds: int) -> None:
 
 def report_whole_model(data: Path, paddle: peers.Paddle | None, rounds: int) -> None:
     def row(rates: whole_model.Rates) -> Row:
-        cells = [str(rates.batch), f"{rates.ours:,.0f}"]
-        if rates.paddle is None:
-            return [*cells, "-", "-"]
-        return [*cells, f"{rates.paddle:,.0f}", f"{rates.ours / rates.paddle:.2f}x"]
+        def beside(other: float | None) -> str:
+            return "-" if other is None else f"{other:,.0f} ({rates.ours / other:.2f}x)"
 
-    header = ["Batch", "ortops", "Paddle's predictor", "Ratio"]
+        gain = f"{rates.two_threads / rates.ours:.2f}x"
+        ours = f"{rates.ours:,.0f}"
+        return [str(rates.batch), ours, beside(rates.padded), beside(rates.paddle), gain]
+
+    header = ["Batch", "ortops", "Domain version 1", "Paddle's predictor", "Two threads"]
     rows = map(row, whole_model.sentences_per_second(data, paddle, rounds))
     table("The whole LAC model, sentences a second", header, rows)
 

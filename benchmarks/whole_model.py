@@ -1,4 +1,4 @@
-"""Times the converted LAC model beside Paddle's predictor, on one thread."""
+"""Times the converted LAC model beside its padded conversion and Paddle's predictor."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import onnxruntime
 from peers import Paddle, options
 from timing import microseconds
 
@@ -21,6 +22,8 @@ Feed = dict[str, np.ndarray]
 class Rates(NamedTuple):
     batch: int
     ours: float
+    two_threads: float
+    padded: float  # In domain version 1, with ONNX Runtime's GRU.
     paddle: float | None
 
 
@@ -32,26 +35,33 @@ def sentences_per_second(data: Path, paddle: Paddle | None, rounds: int) -> Iter
     ids = np.concatenate([sentence["ids"] for sentence in sentences])[:, None]
     tags = np.concatenate([sentence["tags"] for sentence in sentences])[:, None]
     offsets = np.cumsum([0, *(len(sentence["ids"]) for sentence in sentences)])
-    session = ortops.session(ortops.paddle.convert(folder), options())
+    sessions = [
+        ortops.session(ortops.paddle.convert(folder, domain_version=version), options(threads))
+        for version, threads in ((2, 1), (2, 2), (1, 1))
+    ]
 
-    def tag(feeds: list[Feed]) -> list[np.ndarray]:
+    def tag(session: onnxruntime.InferenceSession, feeds: list[Feed]) -> list[np.ndarray]:
         return [session.run(None, feed)[0] for feed in feeds]
 
     def best_rate(times: list[float]) -> float:
         return len(sentences) * 1e6 / min(times)
 
     for batch in (1, 32):
-        run = functools.partial(tag, _feeds(ids, offsets, batch))
-        np.testing.assert_array_equal(np.concatenate(run()), tags)
-        our_times = []
+        feeds = _feeds(ids, offsets, batch)
+        runs = [functools.partial(tag, session, feeds) for session in sessions]
+        for run in runs:
+            np.testing.assert_array_equal(np.concatenate(run()), tags)
+        our_times: list[list[float]] = [[] for _ in runs]
         paddle_times = []
         for _ in range(rounds):
-            our_times.append(microseconds(run))
+            for run, times in zip(runs, our_times, strict=True):
+                times.append(microseconds(run))
             if paddle:
                 result = paddle.time(model=str(folder), ids=ids, offsets=offsets, batch=batch)
                 np.testing.assert_array_equal(result.output, tags.ravel())
                 paddle_times.append(result.microseconds)
-        yield Rates(batch, best_rate(our_times), best_rate(paddle_times) if paddle else None)
+        ours, two_threads, padded = map(best_rate, our_times)
+        yield Rates(batch, ours, two_threads, padded, best_rate(paddle_times) if paddle else None)
 
 
 def _feeds(ids: np.ndarray, offsets: np.ndarray, batch: int) -> list[Feed]:

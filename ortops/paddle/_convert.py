@@ -21,9 +21,10 @@ from ortops.paddle._weights import read_weights
 # What a translator may raise, since a program may give any attribute any type, and any input any
 # shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+DOMAIN_VERSIONS = (1, 2)
 
 
-def convert(path: str | os.PathLike) -> onnx.ModelProto:
+def convert(path: str | os.PathLike, *, domain_version: int = 2) -> onnx.ModelProto:
     """Converts a saved inference model.
 
     `path` is its folder, its `__model__` or `.pdmodel` file, or the prefix of that file.
@@ -31,7 +32,12 @@ def convert(path: str | os.PathLike) -> onnx.ModelProto:
     A LoD feed `words` becomes the inputs `words` and `words.offsets`. The outputs are the fetched
     tensors in order, then the offsets of those that have a LoD. Raises ValueError with a list of
     everything that is not supported.
+
+    With `domain_version=1` the model runs on a library that has only that version. Its recurrent
+    layers then work on a padded batch.
     """
+    if domain_version not in DOMAIN_VERSIONS:
+        raise ValueError(f"domain_version is {domain_version!r}, but must be 1 or 2")
     program_path, combined_weights = locate(path)
     program = read_program(program_path)
     fetched = program.fetched()
@@ -39,7 +45,7 @@ def convert(path: str | os.PathLike) -> onnx.ModelProto:
         raise ValueError(f"{program_path} fetches nothing, so it is not an inference model")
     weights = read_weights(program, program_path.parent, combined_weights)
 
-    converter = _Converter(program)
+    converter = _Converter(program, stays_packed=domain_version > 1)
     for name in program.fed():
         converter.feed(name)
     for name, array in weights.items():
@@ -56,9 +62,10 @@ def convert(path: str | os.PathLike) -> onnx.ModelProto:
 class _Converter:
     """Goes on past what is unsupported, so that all of it can be reported at once."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, stays_packed: bool) -> None:
         self.problems: list[str] = []
         self._program = program
+        self._stays_packed = stays_packed
         self._in_use = {name for operation in program.operations for name in operation.reads}
         self._model = new_model()
         self._g = Graph(self._model)
@@ -123,7 +130,8 @@ class _Converter:
 
         try:
             inputs = {slot: self._read_all(names) for slot, names in operation.inputs.items()}
-            return TRANSLATORS[operation.type].run(Step(self._g, inputs, operation.attributes))
+            step = Step(self._g, inputs, operation.attributes, self._stays_packed)
+            return TRANSLATORS[operation.type].run(step)
         except UnsupportedError as error:
             self.problems.append(f"{operation.type} with {error}")
             return {}

@@ -1,4 +1,7 @@
-"""Moves between Paddle's packed rows and the [T,B,...] grid that ONNX's recurrent layers take."""
+"""Moves between Paddle's packed rows and the [T,B,...] grid that ONNX's recurrent layers take.
+
+Only a conversion to domain version 1 needs it.
+"""
 
 from __future__ import annotations
 

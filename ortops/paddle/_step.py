@@ -22,8 +22,10 @@ class Step:
         g: build.Graph,
         inputs: Mapping[str, list[Variable]],
         attributes: Mapping[str, AttributeValue | None],
+        stays_packed: bool,
     ) -> None:
         self.g = g
+        self.stays_packed = stays_packed  # Whether the ops of domain version 2 may be used.
         self.inputs = inputs
         self._attributes = attributes
 
@@ -59,8 +61,8 @@ class Step:
     def by_rows(self, compute: Callable[..., ir.Value], *inputs: Variable) -> Variable:
         """Applies a function that treats each row alone and counts its axes from the end.
 
-        The first input's LoD stays. After a recurrent layer the function gets the padded form, so
-        that the next layer need not pad again.
+        The first input's LoD stays. After a padded recurrent layer the function gets the padded
+        form, so that the next layer need not pad again.
         """
         lod = inputs[0].lod
         if lod is not None and can_stay_on_grid(inputs):

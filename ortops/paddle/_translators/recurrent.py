@@ -1,13 +1,17 @@
-"""Paddle's gru and lstm, as ONNX's GRU and LSTM over the padded batch."""
+"""Paddle's gru and lstm, as our packed ops or, for domain version 1, as ONNX's GRU and LSTM."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from ortops import build
 from ortops._graph.idioms import cast
+from ortops._graph.shapes import fits, show
 from ortops._graph.writer import Tensor
 from ortops.paddle._grid import from_grid, grid_of, never_empty
 from ortops.paddle._recurrent_weights import (
@@ -50,7 +54,7 @@ def _gru(step: Step) -> Variable:
     fc = _projection(step, GRU_GATES * hidden_size(weight, GRU_GATES))
     weights = gru_weights(fc.matrix, fc.bias, weight, bias, origin_mode=origin_mode)
     activations = [gate_activation, step.attribute("activation", "tanh")]
-    return _layer(step, "GRU", fc.source, weights, [_initial_state(step, "H0")], activations)
+    return _write(step, _Layer("GRU", fc.source, weights, activations, ["H0"]))
 
 
 @translates(
@@ -68,19 +72,18 @@ def _lstm(step: Step) -> Variable:
     fc = _projection(step, LSTM_GATES * size)
     weights = lstm_weights(fc.matrix, fc.bias, weight, bias)
 
-    last_inputs: list[Tensor | None] = [_initial_state(step, "H0"), _initial_state(step, "C0")]
-    if step.attribute("use_peepholes", True):
-        last_inputs.append(peephole_weights(peepholes, size))
+    has_peepholes = step.attribute("use_peepholes", True)
+    peeping = peephole_weights(peepholes, size) if has_peepholes else None
     activations = [
         step.attribute("gate_activation", "sigmoid"),
         step.attribute("candidate_activation", "tanh"),
         step.attribute("cell_activation", "tanh"),
     ]
-    return _layer(step, "LSTM", fc.source, weights, last_inputs, activations)
+    return _write(step, _Layer("LSTM", fc.source, weights, activations, ["H0", "C0"], peeping))
 
 
 def _projection(step: Step, units: int) -> Affine:
-    """Paddle's layers take their input already projected, while ONNX's project it themselves."""
+    """The fc layer that feeds the gates, whose weights are rearranged along with the others."""
     x = step["Input"]
     lod = step.lod("Input")
     if x.dtype != np.float32:
@@ -90,40 +93,99 @@ def _projection(step: Step, units: int) -> Affine:
     return Affine(x, np.eye(units, dtype=np.float32), None)
 
 
-def _initial_state(step: Step, slot: str) -> ir.Value | None:
-    if slot not in step:
-        return None
-    state = never_empty(step.g, step[slot].value, axes=1)
-    return step.g.op("Unsqueeze", state, [0])  # The axis of directions.
+@dataclasses.dataclass(frozen=True)
+class _Layer:
+    """In ONNX's terms."""
+
+    op_type: str
+    x: Variable
+    weights: Weights
+    activations: Sequence[str]  # As Paddle names them.
+    state_slots: Sequence[str]
+    peepholes: np.ndarray | None = None
 
 
-def _layer(
-    step: Step,
-    op_type: str,
-    x: Variable,
-    weights: Weights,
-    last_inputs: Sequence[Tensor | None],
-    activations: Sequence[str],
-) -> Variable:
-    """`last_inputs` are those that follow the lengths in ONNX's op."""
+def _write(step: Step, layer: _Layer) -> Variable:
+    names = [_ACTIVATIONS[name] for name in layer.activations]
+    identities = names.count("Affine")  # Each is 1 * x + 0, and takes an alpha and a beta.
+    attributes: dict[str, Any] = {
+        "direction": "reverse" if step.attribute("is_reverse", False) else "forward",
+        "activations": names,
+    }
+    if identities:
+        attributes["activation_alpha"] = [1.0] * identities
+        attributes["activation_beta"] = [0.0] * identities
+    if step.stays_packed:
+        return _on_rows(step, layer, attributes)
+    return _on_grid(step, layer, attributes)
+
+
+def _initial_states(step: Step, layer: _Layer) -> Iterator[ir.Value | None]:
+    for slot in layer.state_slots:
+        if slot not in step:
+            yield None
+            continue
+        state = step[slot].value
+        if not step.stays_packed:
+            state = never_empty(step.g, state, axes=1)
+        yield step.g.op("Unsqueeze", state, [0])  # The axis of directions.
+
+
+def _on_rows(step: Step, layer: _Layer, attributes: dict[str, Any]) -> Variable:
     g = step.g
     lod = step.lod("Input")
-    grid = grid_of(g, x)
+    input_weight, weight, biases = layer.weights
+    bias = biases.reshape(2, -1).sum(0, keepdims=True)
+    projected = _project(step, layer.x, input_weight[0])
+    if layer.op_type == "GRU":
+        (initial,) = _initial_states(step, layer)
+        hidden, _ = build.packed_gru(
+            g, projected, weight, lod.offsets, bias=bias, initial_hidden=initial, **attributes
+        )
+        return Variable(hidden, lod)
+
+    initial_hidden, initial_cell = _initial_states(step, layer)
+    hidden, _, _ = build.packed_lstm(
+        g,
+        g.op("Add", projected, bias[0]),
+        weight,
+        lod.offsets,
+        initial_hidden=initial_hidden,
+        initial_cell=initial_cell,
+        peepholes=layer.peepholes,
+        **attributes,
+    )
+    return Variable(hidden, lod)
+
+
+def _project(step: Step, x: Variable, weight: np.ndarray) -> ir.Value:
+    g = step.g
+    if x is not step["Input"]:
+        return g.op("MatMul", x.value, weight.T)
+    # With no fc layer, the weight only moves columns and changes their signs.
+    if not fits(x.shape, (None, len(weight))):
+        raise ValueError(f"Input has shape {show(x.shape)}, but must be [N,{len(weight)}]")
+    moved = g.op("Gather", x.value, np.abs(weight).argmax(1), axis=1)
+    return g.op("Mul", moved, weight.sum(1))
+
+
+def _on_grid(step: Step, layer: _Layer, attributes: dict[str, Any]) -> Variable:
+    g = step.g
+    lod = step.lod("Input")
+    grid = grid_of(g, layer.x)
     assert lod.lengths is not None
-    _, recurrent_weight, _ = weights
-    names = [_ACTIVATIONS[name] for name in activations]
-    identities = names.count("Affine")  # Each is 1 * x + 0, and takes an alpha and a beta.
+    _, recurrent_weight, _ = layer.weights
+    last_inputs: list[Tensor | None] = list(_initial_states(step, layer))
+    if layer.peepholes is not None:
+        last_inputs.append(layer.peepholes)
     hidden = g.op(
-        op_type,
+        layer.op_type,
         grid,
-        *weights,
+        *layer.weights,
         cast(g, lod.lengths, ir.DataType.INT32),
         *last_inputs,
         hidden_size=recurrent_weight.shape[-1],
-        direction="reverse" if step.attribute("is_reverse", False) else "forward",
-        activations=names,
-        activation_alpha=[1.0] * identities or None,
-        activation_beta=[0.0] * identities or None,
+        **attributes,
     )
     without_directions = g.op("Squeeze", hidden, [1])
     return from_grid(g, without_directions, lod)
