@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +18,9 @@ from torch import Tensor, nn
 from ortops._passes.attach.options import AttachOptions, takes_attach_options
 from ortops._tagging.labels import read_labels
 from ortops._tagging.weights import as_transition
-from ortops.torch._export import exporters
+from ortops.torch._export import exporters, results
 from ortops.torch._export.assembly import EMISSION, assemble
-from ortops.torch._export.checking import MODELS_MASK
+from ortops.torch._export.checking import MODELS_MASK, Checker
 from ortops.torch._export.sample import Sample
 from ortops.torch._export.tracing import Tracing
 from ortops.torch._export.trials import Trials
@@ -27,6 +30,7 @@ from ortops.torch._libraries import adapt
 
 _WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 _MOST_LINES_SHOWN = 6
+_TRIALS_OF_WHOLE_MODEL = 3
 _PICKS_STEPS = re.compile(
     r"\w*(valid|subword|first|head|start|label_mask|word_mask)\w*", re.IGNORECASE
 )
@@ -57,12 +61,33 @@ def export(
     chosen = AttachOptions(**{"keep_outputs": False, **options, "labels": labels})
     weights = None if transition is None else as_transition(transition)
 
-    with for_inference(model):
+    with _in_the_users_terms(), for_inference(model):
         model, sample, chosen = adapt(_unwrapped(model), sample, chosen)
         arguments = Sample(model, sample)
         encoder = Encoder(model, arguments, layer=layer, transition=weights, options=chosen)
         trials = Trials(encoder, arguments.inputs)
         return _export_and_check(encoder, trials, chosen)
+
+
+@contextlib.contextmanager
+def _in_the_users_terms() -> Iterator[None]:
+    """Gives each warning once, although both exporters may run, and names no inner tensor."""
+
+    def reworded(message: object) -> str:
+        return str(message).replace(repr(MODELS_MASK), "the model's mask")
+
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield
+    except ValueError as error:
+        if MODELS_MASK in str(error):
+            error.args = (reworded(error),)
+        raise
+    finally:
+        for message, category in {reworded(x.message): x.category for x in caught}.items():
+            warnings.warn(message, category, stacklevel=4)
 
 
 def _unwrapped(model: nn.Module) -> nn.Module:
@@ -76,29 +101,58 @@ def _export_and_check(encoder: Encoder, trials: Trials, options: AttachOptions) 
     while emission in trials.example:
         emission = f"crf_{emission}"
     outputs = [emission] if trials.checks[0].mask is None else [emission, MODELS_MASK]
-    tracing = Tracing()
+    first = Tracing()
     faults = []
-    for is_traced in (True, False):
+    for tracing in _ways_to_export(first):
         with tempfile.TemporaryDirectory(prefix="ortops-") as folder:
             path = Path(folder, "encoder.onnx")
             try:
-                if is_traced:
+                if tracing is None:
+                    exporters.by_dynamo(encoder, trials.example, trials.axes, outputs, path)
+                else:
                     exporters.by_tracing(
                         encoder, trials.example, trials.axes, outputs, path, tracing
                     )
-                else:
-                    exporters.by_dynamo(encoder, trials.example, trials.axes, outputs, path)
             except Exception as error:  # The exporters raise whatever they meet.
                 faults.append(f"torch could not export it ({_first_line(error)})")
                 continue
-            proto, checker = assemble(path, emission, encoder, trials, options)
+            keeps_padding = tracing is not None and tracing.keeps_padding
+            proto, checker = assemble(
+                path, emission, encoder, trials, options, keeps_padding=keeps_padding
+            )
         fault = checker.first_difference(proto, trials.checks)
         if fault is None:
+            _warn_of_other_tags(encoder, trials, checker)
             return proto
         faults.append(fault)
-    raise ValueError(
-        _explain(type(encoder.model).__name__, faults, tracing.frozen_lines(), list(trials.example))
-    )
+    name = type(encoder.model).__name__
+    raise ValueError(_explain(name, faults, first.frozen_lines(), encoder.sample))
+
+
+def _ways_to_export(first: Tracing) -> Iterator[Tracing | None]:
+    """None stands for the dynamo exporter."""
+    yield first
+    if first.keeps_padding:
+        yield Tracing(stops_at_longest=True)
+    yield None
+
+
+def _warn_of_other_tags(encoder: Encoder, trials: Trials, checker: Checker) -> None:
+    if encoder.layer is None or not encoder.may_return_tags:
+        return
+    # The model knows nothing of the constraints that were asked for.
+    checker = dataclasses.replace(checker, transition=encoder.layer.transition)
+    for trial in trials.checks[:_TRIALS_OF_WHOLE_MODEL]:
+        result = encoder.result(trial.inputs)
+        if results.has_other_tags(result, checker.own_paths(trial), trial.inputs):
+            cause = (
+                "What forward does after decoding, such as dropping or renumbering tags, is left "
+                "out: do the same to path"
+            )
+            if encoder.layer.decoder is None:
+                cause = "Either forward changes them after decoding, or the transition is wrong"
+            warnings.warn(f"forward returns other tags than path holds. {cause}", stacklevel=2)
+            return
 
 
 def _first_line(error: Exception) -> str:
@@ -106,15 +160,20 @@ def _first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {lines[0] if lines else ''}"
 
 
-def _explain(name: str, faults: list[str], lines: list[str], inputs: list[str]) -> str:
-    traced, captured = faults
+def _explain(name: str, faults: list[str], lines: list[str], sample: Sample) -> str:
+    traced, *_, captured = faults
     parts = [f"{name} cannot be exported faithfully: {traced}."]
     if lines:
         parts.append("These lines take values out of tensors, which were frozen at the sample's:")
         parts += [f"  {line}" for line in lines[:_MOST_LINES_SHOWN]]
     else:
         parts.append("A size or a value of the sample may have been frozen into the graph.")
-    pickers = [each for each in inputs if _PICKS_STEPS.fullmatch(each)]
+    if sample.lists:
+        parts.append(
+            f"{sample.lists[0]} is a list. `len`, `max` and making a tensor of it are followed, "
+            "but indexing it or looping over it freezes its items."
+        )
+    pickers = [each for each in sample.inputs if _PICKS_STEPS.fullmatch(each)]
     if lines and pickers:
         parts.append(
             f"A Python loop that moves the steps marked in {pickers[0]} to the front is not "

@@ -21,7 +21,8 @@ from ortops._passes.attach.options import AttachOptions
 from ortops._tagging.constraints import constrain
 from ortops.torch._export.checking import MODELS_MASK, Checker
 from ortops.torch._export.exporters import Axes
-from ortops.torch._export.resizing import BATCH, STEPS
+from ortops.torch._export.recurrences import guard_recurrences
+from ortops.torch._export.resizing import BATCH, STEPS, marks_padding, starts_late
 from ortops.torch._export.trials import Trials
 from ortops.torch._export.watching import Encoder
 from ortops.torch._library import to_numpy
@@ -30,12 +31,19 @@ EMISSION = "emission"
 
 
 def assemble(
-    path: Path, emission: str, encoder: Encoder, trials: Trials, options: AttachOptions
+    path: Path,
+    emission: str,
+    encoder: Encoder,
+    trials: Trials,
+    options: AttachOptions,
+    *,
+    keeps_padding: bool,
 ) -> tuple[onnx.ModelProto, Checker]:
+    """With `keeps_padding`, the file does not stop at the longest row where the model does."""
     model = load(path)
     graph = model.graph
     _declare_inputs(graph, trials)
-    _declare_outputs(graph, trials)
+    _declare_outputs(graph, trials, keeps_padding)
     model.opset_imports.pop(DOMAIN, None)
     if nodes := our_nodes(graph):
         model.opset_imports[DOMAIN] = version_for(nodes)
@@ -52,6 +60,7 @@ def assemble(
     if not encoder.reaches_layer:
         warn_of_padding(choices, asked)
     _drop_what_is_unused(model)
+    guard_recurrences(model)
 
     if transition is None or options.constrain:
         transition = _quietly_constrained(transition, options)
@@ -64,12 +73,38 @@ def assemble(
         outputs=(proto.graph.output[first].name, proto.graph.output[first + 1].name),
         bound=bound,
         bound_is_time_major=bound_is_time_major,
+        invert_mask=bool(options.invert_mask),
         added_inputs={
             name: role for name, role in roles.items() if name and name not in trials.axes
         },
         allowed=options.allowed,
     )
+    if options.mask:
+        _check_polarity(checker.kept(trials.checks[0]), options, encoder)
     return proto, checker
+
+
+def _check_polarity(kept: np.ndarray, options: AttachOptions, encoder: Encoder) -> None:
+    """`kept` are the steps of the sample that the file decodes."""
+    if options.invert_mask is False or not starts_late(kept):
+        return
+    if options.invert_mask:
+        warnings.warn(
+            f"with invert_mask=True, {options.mask!r} keeps the first step of no row of the "
+            "sample. Leave that out if the mask is true at the steps to keep",
+            stacklevel=2,
+        )
+        return
+    remedy = "pass invert_mask=True"
+    if options.mask == MODELS_MASK and encoder.reaches_layer:
+        remedy = "invert it in forward"
+    message = (
+        f"in the sample, {options.mask!r} is false at the start of every row and true only at the "
+        f"end. If it is true at the padding, {remedy}; invert_mask=False confirms it as it is"
+    )
+    if marks_padding(kept):
+        raise ValueError(message)
+    warnings.warn(message, stacklevel=2)
 
 
 def _quietly_constrained(transition: np.ndarray | None, options: AttachOptions) -> np.ndarray:
@@ -94,12 +129,13 @@ def _declare_inputs(graph: ir.Graph, trials: Trials) -> None:
         graph.inputs.append(value)
 
 
-def _declare_outputs(graph: ir.Graph, trials: Trials) -> None:
+def _declare_outputs(graph: ir.Graph, trials: Trials, keeps_padding: bool) -> None:
     """The exporters give them the example's sizes, or names that say nothing."""
     for node in graph:
         for value in node.outputs:
             value.shape = None
-    sizes = [(trial.emission.shape[1], trial.inputs) for trial in trials.checks]
+    alike = [trial for trial in trials.checks if not keeps_padding or trial is not trials.wide]
+    sizes = [(trial.emission.shape[1], trial.inputs) for trial in alike]
     with_steps = [
         (name, axis)
         for name, axes in trials.axes.items()
@@ -118,12 +154,19 @@ def _declare_outputs(graph: ir.Graph, trials: Trials) -> None:
 
 
 def _with_bound(options: AttachOptions, graph: ir.Graph, encoder: Encoder) -> AttachOptions:
-    """The user's choice, or the mask that the model gives its layer, or an input named like one."""
+    """The user's choice, or the mask that forward gives its layer or returns, or an input."""
     if options.mask is not None or options.lengths is not None:
         return options
+    if encoder.reaches_layer and options.invert_mask:
+        raise ValueError(
+            "forward itself tells its CRF layer which steps to keep, so there is no mask to "
+            "invert. Leave invert_mask out, or name an input with mask="
+        )
+    if len(graph.outputs) > 1:
+        return dataclasses.replace(options, mask=MODELS_MASK)
     if encoder.reaches_layer:
-        return dataclasses.replace(options, mask=MODELS_MASK if len(graph.outputs) > 1 else False)
-    bounds = find_bounds(graph)
+        return dataclasses.replace(options, mask=False)
+    bounds = find_bounds(graph, knows_polarity=options.invert_mask is not None)
     if bounds.lengths is not None:
         return dataclasses.replace(options, lengths=bounds.lengths.name)
     return dataclasses.replace(options, mask=False if bounds.mask is None else bounds.mask.name)

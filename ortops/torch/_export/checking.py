@@ -20,6 +20,7 @@ from ortops.torch._library import to_numpy
 
 MODELS_MASK = "ortops_mask"  # The tensor of the mask that the model hands to its layer.
 _ONLY_FATAL = 4
+_MOST_TAGS_SHOWN = 12
 _TOLERANCE = 2e-4  # Of a path's score, for each step and relative to the size of the scores.
 
 
@@ -31,9 +32,9 @@ class Checker:
     # The input that marks the steps, where the model does not hand a mask to its layer.
     bound: str | None
     bound_is_time_major: bool
-    added_inputs: Mapping[
-        str, str
-    ]  # Those that the model lacks, by name: mask, lengths or allowed.
+    invert_mask: bool
+    # Those that the model lacks, by name: mask, lengths or allowed.
+    added_inputs: Mapping[str, str]
     allowed: str | None
 
     def first_difference(self, model: onnx.ModelProto, trials: Sequence[Trial]) -> str | None:
@@ -43,8 +44,10 @@ class Checker:
             opened = session(model, options)
         except Exception as error:  # ONNX Runtime's errors have no narrower base class.
             return f"the file does not open ({' '.join(str(error).split())})"
-        differences = (self._difference(opened, trial) for trial in trials)
-        return next(filter(None, differences), None)
+        for trial in trials:
+            if difference := self._difference(opened, trial):
+                return difference if trial.advice is None else f"{difference}. {trial.advice}"
+        return None
 
     def _difference(self, opened: onnxruntime.InferenceSession, trial: Trial) -> str | None:
         batch, steps, _ = trial.emission.shape
@@ -59,9 +62,9 @@ class Checker:
         if len(paths) != batch or paths.shape[1] < steps:
             return f"{where}, the file gives a path of shape {show(paths.shape)}"
 
-        kept = self._kept(trial)
-        rows = [emission[keep] for emission, keep in zip(trial.emission, kept, strict=True)]
-        for row, (emission, own) in enumerate(zip(rows, self._own_paths(rows), strict=True)):
+        kept = self.kept(trial)
+        for row, own in enumerate(self.own_paths(trial)):
+            emission = trial.emission[row][kept[row]]
             ours = paths[row, :steps][kept[row]].tolist()
             our_score = path_score(emission, self.transition, ours)
             own_score = path_score(emission, self.transition, own)
@@ -69,7 +72,7 @@ class Checker:
             tolerance = _TOLERANCE * (len(emission) + 1) * size + 1e-6 * abs(our_score)
             # An own score of -inf is a path that the constraints asked for rule out.
             if ours != own and own_score > -np.inf and not abs(our_score - own_score) <= tolerance:
-                return f"{where}, row {row} is {ours} in the file and {own} in the model"
+                return f"{where}, row {row} {_first_other_tags(ours, own)}"
             if scores[row] != our_score and not abs(scores[row] - our_score) <= tolerance:
                 return (
                     f"{where}, row {row} scores {scores[row]:.6g} in the file and {our_score:.6g} "
@@ -80,7 +83,7 @@ class Checker:
     def _feed(self, trial: Trial) -> dict[str, np.ndarray]:
         batch, steps, _ = trial.emission.shape
         keep_everything = {
-            "mask": np.ones((batch, steps), bool),
+            "mask": np.full((batch, steps), not self.invert_mask),
             "lengths": np.full(batch, steps),
             "allowed": np.ones(trial.emission.shape, bool),
         }
@@ -90,19 +93,22 @@ class Checker:
             feed[self.allowed] = np.ones_like(feed[self.allowed])
         return feed
 
-    def _kept(self, trial: Trial) -> np.ndarray:
+    def kept(self, trial: Trial) -> np.ndarray:
+        """The steps [B,T] that are decoded."""
         shape = trial.emission.shape[:2]
         if self.bound == MODELS_MASK and trial.mask is not None:
-            return trial.mask
+            return trial.mask != self.invert_mask
         if self.bound not in trial.inputs:
             return np.ones(shape, bool)
         bound = to_numpy(trial.inputs[self.bound])
-        if bound.size == shape[0] and bound.shape != shape:
+        if bound.size == shape[0] and bound.shape != shape and not self.bound_is_time_major:
             return np.arange(shape[1]) < bound.reshape(-1, 1)
-        return (bound.T if self.bound_is_time_major else bound)[:, : shape[1]] != 0
+        flags = (bound.T if self.bound_is_time_major else bound)[:, : shape[1]] != 0
+        return flags != self.invert_mask
 
-    def _own_paths(self, rows: list[np.ndarray]) -> list[list[int]]:
+    def own_paths(self, trial: Trial) -> list[list[int]]:
         """With the kept steps moved to the front, since few decoders take a mask with holes."""
+        rows = [row[keep] for row, keep in zip(trial.emission, self.kept(trial), strict=True)]
         lengths = np.array([max(len(row), 1) for row in rows])
         emission = np.zeros((len(rows), lengths.max(), self.transition.shape[1]), np.float32)
         for padded, row in zip(emission, rows, strict=True):
@@ -113,3 +119,11 @@ class Checker:
             inputs = [emission, self.transition.astype(np.float32), lengths]
             paths = native.run(decoding.OP, inputs, {})[0].tolist()
         return [path[: len(row)] for path, row in zip(paths, rows, strict=True)]
+
+
+def _first_other_tags(ours: list[int], own: list[int]) -> str:
+    if len(ours) <= _MOST_TAGS_SHOWN:
+        return f"is {ours} in the file and {own} in the model"
+    start = int(np.not_equal(ours, own).argmax())
+    shown = slice(start, start + _MOST_TAGS_SHOWN)
+    return f"is, from step {start}, {ours[shown]} in the file and {own[shown]} in the model"

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import logging
+import os
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,35 +25,68 @@ Axes = Mapping[str, Mapping[int, str]]  # For each input, the names of its dynam
 
 
 @contextlib.contextmanager
+def _without_output() -> Iterator[None]:
+    """torch's C++ writes warnings and whole graphs straight to the file descriptors."""
+    with contextlib.ExitStack() as restore, open(os.devnull, "w") as nowhere:
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+            if stream is not None:
+                stream.flush()
+            with contextlib.suppress(OSError):  # A service may have closed it.
+                saved = os.dup(descriptor)
+                restore.callback(os.close, saved)
+                restore.callback(os.dup2, saved, descriptor)
+                os.dup2(nowhere.fileno(), descriptor)
+        restore.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        restore.enter_context(contextlib.redirect_stderr(io.StringIO()))
+        yield
+
+
+@contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """The exporters warn of what might go wrong. Whether it has is checked afterwards."""
     disabled_before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _without_output():
             warnings.simplefilter("ignore")
             yield
     finally:
         logging.disable(disabled_before)
 
 
-def _symbolic_len(sized: Any) -> Any:
-    return sized.size(0) if isinstance(sized, Tensor) else len(sized)
+def _symbolic_builtins(tracing: Tracing) -> dict[str, Callable[..., Any]]:
+    def as_tensor(value: Any) -> Tensor | None:
+        return value if isinstance(value, Tensor) else tracing.source(value)
+
+    def symbolic_len(sized: Any) -> Any:
+        tensor = as_tensor(sized)
+        return len(sized) if tensor is None else tensor.size(0)
+
+    def symbolic_max(*args: Any, **kwargs: Any) -> Any:
+        tensor = as_tensor(args[0]) if len(args) == 1 and not kwargs else None
+        if tensor is None or tensor.dim() != 1:
+            return max(*args, **kwargs)
+        return tensor.max()
+
+    return {"len": symbolic_len, "max": symbolic_max}
 
 
 @contextlib.contextmanager
-def _len_kept_symbolic(model: nn.Module) -> Iterator[None]:
-    """Python makes `len(x)` a plain number, which both exporters freeze.
+def _builtins_kept_symbolic(model: nn.Module, tracing: Tracing) -> Iterator[None]:
+    """Python makes `len(x)` and `max(lengths)` plain numbers, which both exporters freeze.
 
-    `x.size(0)` they follow.
+    `x.size(0)` and `lengths.max()` they follow.
     """
     sources = {kind.__module__ for each in model.modules() for kind in type(each).__mro__}
     with contextlib.ExitStack() as restore:
-        for name in sources & sys.modules.keys():
-            names = vars(sys.modules[name])
-            if name.partition(".")[0] not in ("torch", "ortops") and "len" not in names:
-                names["len"] = _symbolic_len
-                restore.callback(names.pop, "len")
+        for source in sources & sys.modules.keys():
+            if source.partition(".")[0] in ("torch", "ortops", "builtins"):
+                continue
+            names = vars(sys.modules[source])
+            for name, function in _symbolic_builtins(tracing).items():
+                if name not in names:
+                    names[name] = function
+                    restore.callback(names.pop, name)
         yield
 
 
@@ -62,6 +97,7 @@ class _Traced(nn.Module):
         self._tracing = tracing
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        self._tracing.start(tensors)
         with self._tracing:
             outputs = self.encoder(*tensors)
         # An input that is also an output would lose its name.
@@ -77,7 +113,7 @@ def by_tracing(
     tracing: Tracing,
 ) -> None:
     """The legacy exporter: quick, and the only one that takes packed sequences."""
-    with _quiet(), _len_kept_symbolic(encoder):
+    with _quiet(), _builtins_kept_symbolic(encoder, tracing):
         torch.onnx.export(
             _Traced(encoder, tracing).eval(),
             tuple(tensor.clone() for tensor in inputs.values()),
@@ -96,7 +132,7 @@ def by_dynamo(
 ) -> None:
     """It knows more ops, and follows more arithmetic on sizes."""
     shapes = tuple(dict.fromkeys(axes[name], torch.export.Dim.DYNAMIC) for name in inputs)
-    with _quiet(), _len_kept_symbolic(encoder):
+    with _quiet(), _builtins_kept_symbolic(encoder, Tracing()):
         program = torch.export.export(
             encoder.eval(), tuple(inputs.values()), dynamic_shapes=(shapes,), strict=False
         )

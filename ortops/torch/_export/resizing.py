@@ -19,6 +19,16 @@ STEPS = "steps"
 Sizes = Mapping[str, int]  # By the axes' names.
 
 
+def starts_late(flags: np.ndarray) -> bool:
+    """Each row of [B,T] is off at first, and then stays on, as in a mask of the padding."""
+    return not flags[:, 0].any() and bool((flags[:, 1:] >= flags[:, :-1]).all())
+
+
+def marks_padding(flags: np.ndarray) -> bool:
+    """Padding on the left starts late too, but leaves no row without steps."""
+    return starts_late(flags) and not flags[:, -1].all()
+
+
 class Resizer:
     """`axes` has the name of each axis that may vary, for each input, and `sizes` the sample's."""
 
@@ -35,6 +45,7 @@ class Resizer:
         # The tensors with both axes come first, as they tell what the length is.
         for name in sorted(inputs, key=lambda name: inputs[name].dim() < 2):
             self.axes[name] = self._name_axes(inputs[name])
+        self._padding_masks: set[str] = set()
         self._real_steps = self._find_real_steps()
 
     def _name_axes(self, tensor: Tensor) -> dict[int, str]:
@@ -83,7 +94,9 @@ class Resizer:
         for name in self._inputs:
             if self._is_lengths(name):
                 return self._inputs[name].cpu().numpy().reshape(rows).clip(1, steps)
-        flags = [self._kept] if self._kept is not None and self._kept.shape == (rows, steps) else []
+        flags = []
+        if self._kept is not None and self._kept.shape == (rows, steps):
+            flags.append(~self._kept if marks_padding(self._kept) else self._kept)
         for name, axes in self.axes.items():
             tensor = self._inputs[name]
             if (
@@ -91,7 +104,11 @@ class Resizer:
                 and "mask" in name.lower()
                 and set(axes.values()) == {BATCH, STEPS}
             ):
-                flags.append((tensor if axes[0] == BATCH else tensor.T).cpu().numpy() != 0)
+                mask = (tensor if axes[0] == BATCH else tensor.T).cpu().numpy() != 0
+                if marks_padding(mask):
+                    self._padding_masks.add(name)
+                    mask = ~mask
+                flags.append(mask)
         if not flags:
             return np.full(rows, steps)
         return steps - np.any(flags, axis=0)[:, ::-1].argmax(1)
@@ -104,15 +121,18 @@ class Resizer:
             return False
         return "len" in name.lower() or int(tensor.max()) == self.sizes.get(STEPS)
 
-    def make(self, changes: Sizes, *, padded: bool = True, longest_first: bool = False) -> Inputs:
-        """One row always fills all the steps."""
+    def make(
+        self, changes: Sizes, *, padded: bool = True, longest_first: bool = False, spare: int = 0
+    ) -> Inputs:
+        """The longest row fills all the steps but `spare`."""
         sizes = {**self.sizes, **changes}
         random = np.random.default_rng(list(sizes.values()))
         batch = sizes.get(BATCH, 1)
         steps = sizes.get(STEPS, 1)
-        lengths = np.full(batch, steps)
+        longest = steps - spare
+        lengths = np.full(batch, longest)
         if padded and batch > 1:
-            lengths = np.linspace(max(steps // 3, 1), steps, batch).round().astype(int)
+            lengths = np.linspace(max(longest // 3, 1), longest, batch).round().astype(int)
             lengths = lengths[::-1].copy() if longest_first else np.roll(lengths, batch // 3)
         rows = np.resize(np.argsort(-self._real_steps, kind="stable"), batch)
 
@@ -154,6 +174,8 @@ class Resizer:
 
     def _padding_value(self, name: str, batch_axis: int, step_axis: int) -> float:
         """What the sample has in its own padding, if it has any."""
+        if name in self._padding_masks:
+            return 1
         shortest = int(self._real_steps.argmin())
         if self._real_steps[shortest] == self.sizes[STEPS]:
             return int("len" in name.lower())  # A length of 0 is seldom accepted.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -13,6 +13,26 @@ from torch import Tensor, nn
 Inputs = dict[str, Tensor]
 # Makes one argument from the inputs.
 _Maker = Callable[[Inputs], Any]
+
+
+class Unread(list[Any]):
+    """Stands for a list that cannot be an input, such as the words. It may only be ignored."""
+
+    def __init__(self, name: str, items: Sequence[Any]) -> None:
+        super().__init__(items)
+        self._name = name
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise TypeError(
+            f"{self._name} is a list that forward reads, so it would be frozen into the graph; "
+            "give forward a tensor there"
+        )
+
+    __iter__ = __reversed__ = __len__ = __getitem__ = __contains__ = __add__ = _refuse
+    copy = count = index = pop = _refuse
 
 
 class Sample:
@@ -38,6 +58,7 @@ class Sample:
 
         self._model = model
         self.inputs: Inputs = {}
+        self.lists: list[str] = []  # The inputs that forward gets as lists.
         names = [
             name for name, each in signature.parameters.items() if each.kind < each.VAR_POSITIONAL
         ]
@@ -64,12 +85,15 @@ class Sample:
         is_sequence = isinstance(value, list | tuple) and len(value) > 0
         if is_sequence and all(type(item) is int for item in value):
             name = self._add(name, torch.tensor(value))
+            self.lists.append(name)
             return lambda inputs: inputs[name].tolist()
         if is_sequence and any(isinstance(item, Tensor) for item in value):
             items = [self._take(f"{name}_{at}", item) for at, item in enumerate(value)]
             kind = list if isinstance(value, list) else tuple
             return lambda inputs: kind(make(inputs) for make in items)
-        if is_sequence or isinstance(value, np.ndarray):
+        if is_sequence:
+            return lambda inputs: Unread(name, value)
+        if isinstance(value, np.ndarray):
             raise TypeError(
                 f"{name} is a {type(value).__name__}, which would be frozen into the graph; "
                 "give forward a tensor there"

@@ -14,6 +14,19 @@ from ortops.torch._export.watching import Encoder
 from ortops.torch._library import to_numpy
 
 _SHORT = 8  # Steps, for the trials in which the length does not matter.
+# Steps, to get past a cap in forward. A large model is tried only just past the usual 512.
+_LONG = 1030
+_LONG_IF_LARGE = 520
+_LARGE = 10_000_000  # Weights.
+_SPARE = 2  # Steps of padding after the longest row.
+_LONG_ADVICE = (
+    "If forward caps the length, cut the scores and the mask alike with a plain slice, such as "
+    "x[:, :100], outside any `if` or `min`"
+)
+_WIDE_ADVICE = (
+    "That batch is wider than its longest row. Cut it with a tensor, as in x[:, :lengths.max()], "
+    "or keep its width, as pad_packed_sequence does with total_length="
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +36,17 @@ class Trial:
     inputs: Inputs
     emission: np.ndarray  # [B,T,K]
     mask: np.ndarray | None
+    advice: str | None = None  # For a file that first goes wrong here.
 
     @classmethod
     def run(cls, encoder: Encoder, inputs: Inputs) -> Trial:
         emission, *mask = map(to_numpy, encoder(*inputs.values()))
-        return cls(inputs, emission, mask[0] if mask else None)
+        if not mask:
+            return cls(inputs, emission, None)
+        # pad_packed_sequence stops at the longest row, and so leaves out steps that none keeps.
+        steps = emission.shape[1]
+        is_cut = not mask[0][:, steps:].any()
+        return cls(inputs, emission, mask[0][:, :steps] if is_cut else mask[0])
 
 
 class Trials:
@@ -62,9 +81,10 @@ class Trials:
             for name, named in self._resizer.axes.items()
         }
 
-        def attempt(batch: int, length: int, padded: bool = True) -> Trial | None:
-            changes = {BATCH: batch, STEPS: length}
-            return self._attempt({name: changes[name] for name in varies & changes.keys()}, padded)
+        def attempt(batch: int, length: int, padded: bool = True, spare: int = 0) -> Trial | None:
+            wanted = {BATCH: batch, STEPS: length}
+            changes = {name: wanted[name] for name in varies & wanted.keys()}
+            return self._attempt(changes, padded, spare)
 
         # An exporter takes a size of 1, equal sizes, and a mask of all ones as facts.
         length = max(steps, 4)
@@ -76,8 +96,21 @@ class Trials:
             attempt(7, min(2 * steps + 5, max(steps, 64))),
         ]
         self.checks += [trial for trial in (example, *more) if trial is not None]
+        self.wide = None
+        if STEPS in varies:
+            self.wide = self._add(attempt(2, _SHORT, spare=_SPARE), _WIDE_ADVICE)
+            is_large = sum(weight.numel() for weight in encoder.parameters()) > _LARGE
+            length = _LONG_IF_LARGE if is_large else _LONG
+            if length > steps:
+                _warn_of_cap(self._add(attempt(1, length), _LONG_ADVICE), length, given, steps)
         if BATCH in varies:
             self._require_rows_in_order(example)
+
+    def _add(self, trial: Trial | None, advice: str) -> Trial | None:
+        if trial is None:
+            return None
+        self.checks.append(dataclasses.replace(trial, advice=advice))
+        return self.checks[-1]
 
     def _find_axes(self, given: Trial) -> Resizer:
         """Where the batch is as large as it is long, only running the model tells which axis is
@@ -109,13 +142,13 @@ class Trials:
         self.checks += [trial for trial in trials if trial is not None]
         return any(trials)
 
-    def _attempt(self, changes: Sizes, padded: bool = True) -> Trial | None:
+    def _attempt(self, changes: Sizes, padded: bool = True, spare: int = 0) -> Trial | None:
         """None if the eager model does not take such inputs."""
         ways = [{"padded": padded}, {"longest_first": True}, {"padded": False}]
         batch = {**self._resizer.sizes, **changes}.get(BATCH, 1)
         for way in ways:
             try:
-                trial = Trial.run(self._encoder, self._resizer.make(changes, **way))
+                trial = Trial.run(self._encoder, self._resizer.make(changes, spare=spare, **way))
             except Exception:  # Too long for its positions, say, or not sorted by length.
                 continue
             fits_mask = trial.mask is None or trial.mask.shape == trial.emission.shape[:2]
@@ -146,3 +179,16 @@ class Trials:
                 "forward sorts the batch and decodes it in that order, so the rows of path would "
                 "not be those of the inputs. Put the scores and the mask back in order first"
             )
+
+
+def _warn_of_cap(long: Trial | None, length: int, given: Trial, given_length: int) -> None:
+    """A model may drop a few steps, or pool them, at any length. A cap loses more than that."""
+    if long is None:
+        return
+    decoded = long.emission.shape[1]
+    share = given.emission.shape[1] / given_length
+    if decoded < length * share - _SPARE:
+        warnings.warn(
+            f"forward makes scores for only {decoded} of {length} steps, so path is cut short too",
+            stacklevel=4,
+        )

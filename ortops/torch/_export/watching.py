@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ortops._passes.attach.options import AttachOptions
 from ortops._tagging.labels import read_labels
+from ortops.torch._export import orientation, results
 from ortops.torch._export.sample import Inputs, Sample
 from ortops.torch._layers.decoder import Call, Slot
 from ortops.torch._layers.find import Layer, decoder_names, looks_like_crf, probe_layer
@@ -103,8 +105,7 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.model = model
-        self._sample = sample
-        self._output = options.emission
+        self.sample = sample
         layers = (
             [layer]
             if layer is not None
@@ -116,7 +117,7 @@ class Encoder(nn.Module):
         self._places = [(each, name) for each in watched for name in decoder_names(each)]
         self._places += [(each, _LOSS) for each in layers if each is not model]
 
-        visits = self._visits(sample.inputs)
+        visits, result = self._run(sample.inputs)
         self._entry = _choose_entry(visits)
         self.layer = self._probe(layers, transition)
         if self.layer is not None:
@@ -128,60 +129,106 @@ class Encoder(nn.Module):
                 f"{type(model).__name__} has no CRF layer that is known. Pass transition=, or "
                 "labels= to decode under their scheme's constraints alone"
             )
-        time_major = options.time_major
-        if time_major is None and self.layer is not None and self.layer.decoder is not None:
-            time_major = self.layer.decoder.time_major
-        elif time_major is None and self._entry is not None:
-            time_major = not getattr(self._entry.module, "batch_first", True)
-        self.time_major = bool(time_major)
+        if self._entry is None:
+            self._read_result(results.by_name(result), options)
+        elif options.time_major is None:
+            self.time_major = self._layer_is_time_major()
+        else:
+            self.time_major = options.time_major
+
+    def _layer_is_time_major(self) -> bool:
+        if self.layer is not None and self.layer.decoder is not None:
+            return self.layer.decoder.time_major
+        return self._entry is not None and not getattr(self._entry.module, "batch_first", True)
+
+    def _read_result(self, outputs: dict[str, Any], options: AttachOptions) -> None:
+        """Where no layer is called, the sample's result shows which part is what."""
+        self._emission_name = results.emission_name(outputs, self._tags, options.emission)
+        scores = outputs[self._emission_name]
+        self._bound_name = None
+        if options.mask is None and options.lengths is None:
+            self._bound_name = results.bound_name(outputs, scores)
+        if options.time_major is not None:
+            self.time_major = options.time_major
+            return
+        self.time_major = orientation.is_time_major(
+            lambda inputs: self._reach(inputs).emission,
+            self.sample.inputs,
+            scores,
+            self._layer_is_time_major(),
+        )
 
     @property
     def reaches_layer(self) -> bool:
         """Then the model itself says which steps to keep."""
         return self._entry is not None
 
-    def _visits(self, inputs: Inputs) -> list[_Visit]:
+    @property
+    def may_return_tags(self) -> bool:
+        """It calls the decoder, or may have one that was not found."""
+        if self.layer is None:
+            return False
+        return self.layer.decoder is None or self._seen_decoder() is not None
+
+    def result(self, inputs: Inputs) -> Any:
+        """Of the whole of `forward`, or None if that fails after the layer."""
+        return self._run(inputs)[1]
+
+    def _run(self, inputs: Inputs) -> tuple[list[_Visit], Any]:
         visits: list[_Visit] = []
         with _watching(self._places, visits.append):
             try:
-                self._sample.call(inputs)
+                return visits, self.sample.call(inputs)
             except Exception:
                 if not visits:  # What comes after the layer is left out, and so are its faults.
                     raise
-        return visits
+        return visits, None
+
+    def _seen_decoder(self) -> tuple[Callable[..., Any], Call] | None:
+        """A layer that has no other decoder, and is given no tags, decodes in its `forward`."""
+        entry = self._entry
+        if entry is None:
+            return None
+        if entry.method == _LOSS and (decoder_names(entry.module) or entry.call.has_other_tensors):
+            return None
+        return getattr(entry.module, entry.method), entry.call
 
     def _probe(self, layers: list[nn.Module], transition: np.ndarray | None) -> Layer | None:
-        entry = self._entry
-        if entry is not None:
-            seen = (
-                None if entry.method == _LOSS else (getattr(entry.module, entry.method), entry.call)
-            )
-            return probe_layer(entry.module, seen, transition)
+        if self._entry is not None:
+            return probe_layer(self._entry.module, self._seen_decoder(), transition)
         if len(layers) > 1:
             raise _several_layers(layers)
         if layers:
             return probe_layer(layers[0], None, transition)
-        return None if transition is None else Layer(transition, None)
+        if transition is None:
+            return None
+        warnings.warn(
+            f"the transition was not checked against a decoder, as {type(self.model).__name__} "
+            "has no CRF layer that is known. If one of its modules decodes, pass that as layer=",
+            stacklevel=4,
+        )
+        return Layer(transition, None)
 
     def require_one_call(self, inputs: Inputs) -> None:
         """On inputs with several rows. Those that the model does not take show nothing."""
-        visits = []
+        visits: list[_Visit] = []
         with contextlib.suppress(Exception):
-            visits = self._visits(inputs)
+            visits, _ = self._run(inputs)
         _choose_entry(visits)
 
     def has_batch_axis(self) -> bool:
-        return self._reach(self._sample.inputs).emission.dim() == 3
+        return self._reach(self.sample.inputs).emission.dim() == 3
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        call = self._reach(dict(zip(self._sample.inputs, tensors, strict=True)))
+        call = self._reach(dict(zip(self.sample.inputs, tensors, strict=True)))
         emission, mask = call.batch_first(self.time_major)
         return (emission,) if mask is None else (emission, mask)
 
     def _reach(self, inputs: Inputs) -> Call:
         entry = self._entry
         if entry is None:
-            return Call({0: self._emission_in(self._sample.call(inputs))}, 0, None)
+            outputs: Mapping[Any, Any] = results.by_name(self.sample.call(inputs))
+            return Call(outputs, self._emission_name, self._bound_name)
 
         def stop(visit: _Visit) -> Tensor | None:
             if visit.module is entry.module and visit.method == entry.method:
@@ -193,38 +240,10 @@ class Encoder(nn.Module):
 
         with _watching(self._places, stop), _tracer_unwound():
             try:
-                self._sample.call(inputs)
+                self.sample.call(inputs)
             except _Reached as reached:
                 return reached.args[0]
         raise ValueError(f"forward did not reach {type(entry.module).__name__} on these inputs")
-
-    def _emission_in(self, result: Any) -> Tensor:
-        if isinstance(result, Mapping):
-            outputs = dict(result)
-        else:
-            parts = result if isinstance(result, tuple | list) else [result]
-            outputs = {str(at): part for at, part in enumerate(parts)}
-        fitting = {name: x for name, x in outputs.items() if self._may_be_emission(x)}
-        if any(x.dim() == 3 for x in fitting.values()):
-            fitting = {name: x for name, x in fitting.items() if x.dim() == 3}
-        wanted = self._output or ("logits" if "logits" in fitting else next(iter(fitting), None))
-        if wanted in fitting and (self._output or wanted == "logits" or len(fitting) == 1):
-            return fitting[wanted]
-        if fitting:
-            raise ValueError(
-                "say with emission= which result of forward holds the scores: "
-                f"{', '.join(map(repr, fitting))}"
-            )
-        raise ValueError(
-            f"forward calls no decoder that is known, and returns no float [B,T,{self._tags}] "
-            "scores. Give it arguments for which it does either, or export a module that returns "
-            "the scores"
-        )
-
-    def _may_be_emission(self, value: Any) -> bool:
-        if not isinstance(value, Tensor) or not value.is_floating_point():
-            return False
-        return value.dim() in (2, 3) and int(value.shape[-1]) == self._tags
 
 
 def _choose_entry(visits: Sequence[_Visit]) -> _Visit | None:
