@@ -110,7 +110,7 @@ def one_node(op, inputs, attributes=None, *, shapes=None, constants=(), opset=17
         [
             onnx.numpy_helper.from_array(inputs[i], names[i])
             for i in constants
-            if inputs[i] is not None
+            if i < len(inputs) and inputs[i] is not None
         ],
         opset,
         version=schema.since_version,

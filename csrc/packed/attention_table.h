@@ -30,10 +30,10 @@ struct AttentionHead {
   HeadColumns<const float> key;
   HeadColumns<const float> value;
   HeadColumns<float> context;
-  const float* key_bias;     // [length], or null.
-  const float* bias;         // [bias_size][bias_size], or null.
-  int64_t bias_size;         // P.
-  const int64_t* positions;  // [length], or null for 0, 1, 2, ...
+  const float* key_bias;      // [length], or null.
+  const float* bias;          // [bias_size][bias_size], or null.
+  int64_t bias_size;          // P.
+  const int64_t* positions;   // [length], or null for 0, 1, 2, ...
   const AttentionHead* next;  // The head that is likely to follow, or null.
 };
 

@@ -27,6 +27,7 @@ from ortops._passes.prepare import prepare
 from ortops._runtime.hosting import open_session
 
 _ONLY_FATAL = 4
+_FUSED_DOMAIN = "com.microsoft"
 _MOST_NODES_NAMED = 5
 
 
@@ -62,6 +63,7 @@ def remove_padding_in_place(
 ) -> Removal:
     """`threads` are those of the sessions, where 0 is ONNX Runtime's choice."""
     had_fallback = any(function.domain == DOMAIN for function in model.functions.values())
+    _import_fused_ops(model)
     prepare(model)
     _inline_all(model)
     model.graph.sort()
@@ -89,6 +91,12 @@ def remove_padding_in_place(
     if had_fallback:
         embed_fallback(model)
     return Removal(outcome, batches, comparison.longest, original, packed)
+
+
+def _import_fused_ops(model: ir.Model) -> None:
+    """ONNX Runtime's optimiser declares their domain only when it saves the model itself."""
+    if any(node.domain == _FUSED_DOMAIN for node in model.graph):
+        model.opset_imports.setdefault(_FUSED_DOMAIN, 1)
 
 
 def _inline_all(model: ir.Model) -> None:

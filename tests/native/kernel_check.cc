@@ -9,6 +9,7 @@ namespace ortops::test {
 namespace {
 
 bool is_close(double got, double wanted, double tolerance) {
+  if (std::isnan(wanted)) return true;  // kAnyValue.
   if (!std::isfinite(wanted)) return got == wanted;
   return std::fabs(got - wanted) <= tolerance * (1 + std::fabs(wanted));
 }

@@ -2,6 +2,7 @@
 
 #include "plain_attention.h"
 #include "plain_crf.h"
+#include "plain_recurrence.h"
 
 namespace ortops::test {
 namespace {
@@ -105,6 +106,8 @@ constexpr Oracle kOracles[] = {
     {"CrfMarginals", marginals},
     {"CrfNBest", n_best},
     {"PackedAttention", plain_attention},
+    {"PackedGru", plain_recurrence},
+    {"PackedLstm", plain_recurrence},
 };
 
 }  // namespace

@@ -1,9 +1,14 @@
 // Independent answers to valid requests. An op needs none, but the fuzzer finds more with one.
 #pragma once
 
+#include <cmath>
+
 #include "requests.h"
 
 namespace ortops::test {
+
+// In place of an element that the oracle cannot vouch for.
+constexpr double kAnyValue = NAN;
 
 struct Expected {
   bool overflows = false;                      // Then the op must refuse the request.

@@ -85,11 +85,11 @@ def write_recurrence(
 
     results = []
     for index, direction in enumerate(directions):
-        layer = Layer(
-            direction,
-            _unstack(g, g.op("Gather", matrices, index), kind.gates),
-            vectors and _unstack(g, g.op("Gather", vectors, index), UNIT_WEIGHT_ROWS),
-        )
+        own_matrices = _unstack(g, g.op("Gather", matrices, index), kind.gates)
+        own_vectors = None
+        if vectors is not None:
+            own_vectors = _unstack(g, g.op("Gather", vectors, index), UNIT_WEIGHT_ROWS)
+        layer = Layer(direction, own_matrices, own_vectors)
         own_inputs = _with_spare(g, g.op("Gather", inputs, index, axis=1), kind.gates, size)
         states = [grid.first_state(initial, index, count) for initial in initial_states.values()]
         history = _scan_steps(body, step, layer, own_inputs, grid.rows(direction), states)

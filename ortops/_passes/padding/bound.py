@@ -19,7 +19,7 @@ def find_bound(
     g: Graph, graph: ir.Graph, mask: str | None, lengths: str | None, add_inputs: bool
 ) -> Bound:
     inputs = fed_inputs(graph)
-    if mask is False or (mask and lengths):  # type: ignore[comparison-overlap]
+    if mask is False or (mask and lengths):
         raise ValueError("name either the mask or the lengths, which say where the padding is")
     data = next((value for value in inputs if len(shape_of(value) or ()) >= 2), None)
     if data is None:

@@ -102,7 +102,7 @@ class Comparison:
         """The same, against the original on each sequence by itself."""
         for trial in self._odd if odd else self._usual:
             results = packed.run(None, trial.feed)
-            for row in np.flatnonzero(trial.kept.any(1)):
+            for row in np.flatnonzero(trial.kept.any(1)).tolist():
                 kept = trial.kept[row]
                 alone = self._original.run(None, self._batches.alone(trial.feed, trial.kept, row))
                 for output, got, expected in zip(self._outputs, results, alone, strict=True):

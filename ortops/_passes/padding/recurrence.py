@@ -80,7 +80,7 @@ def _recurrence(node: ir.Node, facts: Facts) -> Plan | None:
     layout = facts.layout(data)
     if data is None or layout is None or layout.axes[:2] != ((T,), (B,)):
         return None
-    if probes.dtype(data) != ir.DataType.FLOAT or node.attributes.get_int("layout", 0):
+    if probes.dtype(data) != ir.DataType.FLOAT or node.attributes.get_int("layout"):
         return None
     constants = {}
     for index, value in enumerate(node.inputs):

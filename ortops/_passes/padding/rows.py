@@ -94,9 +94,9 @@ class Rows:
             lengths = column(g, flat(g, cast(g, bound.value, INT64)))
             flags = g.op("Less", arange(g, step_count), lengths)
         else:
-            flags = as_flags(g, bound.value, "mask")
-            assert flags is not None
-            flags = g.op("Transpose", flags) if bound.time_major else flags
+            mask = as_flags(g, bound.value, "mask")
+            assert mask is not None
+            flags = g.op("Transpose", mask) if bound.time_major else mask
         self.kept = Steps(g, flags)
         shape = g.op("Shape", flags)
         self._sizes = {B: g.op("Gather", shape, [0]), T: g.op("Gather", shape, [1])}

@@ -215,7 +215,7 @@ def _look_up(node: ir.Node, facts: Facts) -> Plan | None:
     """An embedding."""
     table, ids = node.inputs
     layout = facts.layout(ids)
-    if layout is None or not facts.has_fixed_shape(table) or node.attributes.get_int("axis", 0):
+    if layout is None or not facts.has_fixed_shape(table) or node.attributes.get_int("axis"):
         return None
     assert table is not None
     assert ids is not None

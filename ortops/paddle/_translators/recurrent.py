@@ -163,7 +163,7 @@ def _project(step: Step, x: Variable, weight: np.ndarray) -> ir.Value:
     if x is not step["Input"]:
         return g.op("MatMul", x.value, weight.T)
     # With no fc layer, the weight only moves columns and changes their signs.
-    if not fits(x.shape, (None, len(weight))):
+    if not fits(tuple(x.shape), (None, len(weight))):
         raise ValueError(f"Input has shape {show(x.shape)}, but must be [N,{len(weight)}]")
     moved = g.op("Gather", x.value, np.abs(weight).argmax(1), axis=1)
     return g.op("Mul", moved, weight.sum(1))

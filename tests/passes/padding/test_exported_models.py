@@ -160,7 +160,10 @@ def test_quantised_transformer(tmp_path):
 
 @pytest.mark.parametrize("int8", [False, True])
 def test_fused_by_onnx_runtimes_optimiser(int8, tmp_path):
-    original = fused_bert(tmp_path) if not int8 else quantised(fused_bert(tmp_path), tmp_path)
+    original = fused_bert(tmp_path)
+    if int8:
+        original.opset_import.add(domain="com.microsoft", version=1)
+        original = quantised(original, tmp_path)
     assert op_counts(original)["SkipLayerNormalization"]
     packed = ortops.remove_padding(original)
     assert_fully_packed(packed, "PackedAttention", 2)
