@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
 CPP := $(shell find csrc tests/native benchmarks docs -name "*.cc" -o -name "*.h" -o -name "*.c")
 export ORT_DISABLE_TELEMETRY := 1
+# Or each process that a test starts would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs benchmark benchmark-padding
+.PHONY: demo test lint docs benchmark benchmark-padding benchmark-tagger
 
 demo: $(VENV)/ready
 	$(BIN)/python models/lac.py "李明去年在上海交通大学学习计算机科学"
@@ -30,6 +32,9 @@ benchmark: $(VENV)/ready-benchmark
 
 benchmark-padding: $(VENV)/ready-runtimes
 	$(BIN)/python benchmarks/padding.py
+
+benchmark-tagger: $(VENV)/ready-ner
+	$(BIN)/python benchmarks/tagger.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

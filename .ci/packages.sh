@@ -34,7 +34,8 @@ test_wheel() {
 }
 
 step_oldest() {
-  install_wheel 3.10 onnxruntime==1.18.0 onnx==1.19.0 onnx-ir==1.2.0 numpy==1.26.0 ml-dtypes==0.5.0 protobuf==4.25.1
+  install_wheel 3.10 onnxruntime==1.18.0 onnx==1.19.0 onnx-ir==1.2.0 numpy==1.26.0 ml-dtypes==0.5.0 protobuf==4.25.1 \
+    tokenizers==0.20.0
   test_wheel 3.10
 }
 

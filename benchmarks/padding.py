@@ -12,13 +12,13 @@ import importlib.util
 import itertools
 import json
 import multiprocessing
-import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import english
 import numpy as np
 import onnxruntime
 import tokenizers
@@ -28,25 +28,20 @@ import ortops
 
 ONNX_FILES = "Xenova/all-MiniLM-L6-v2"
 WEIGHTS = "sentence-transformers/all-MiniLM-L6-v2"
+KINDS = {"float": "onnx/model.onnx", "int8": "onnx/model_quantized.onnx"}
+PARTS = ("batched", "unpadded", "memory", "threads")
 BATCH = 32
 LONGEST = 256
 SORTED_BATCHES = (1, 2, 4, 8, 16, 32, 64)
 CHUNK = 128  # Texts that are timed together.
 
 Texts = Sequence[Sequence[int]]
+Row = tuple[str, str]
 Runner = Callable[[Texts], np.ndarray]  # One batch, to its padded states.
 
 
 def read_texts() -> dict[str, Texts]:
-    lines = (
-        Path(os.environ["ORTOPS_DATA"], "english_entities.jsonl").read_text("utf-8").splitlines()
-    )
-    rows = [json.loads(line) for line in lines]
-    documents = itertools.groupby(rows, lambda row: row["document"])
-    texts = {
-        "sentences": [row["text"] for row in rows],
-        "documents": [" ".join(row["text"] for row in group) for _, group in documents],
-    }
+    texts = {name: [each.text for each in group] for name, group in english.read().items()}
     tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(ONNX_FILES, "tokenizer.json"))
     tokenizer.no_padding()
     tokenizer.enable_truncation(LONGEST)
@@ -148,87 +143,103 @@ def peak_memory(path: str | Path, texts: Texts) -> int:
         return pool.apply(_peak_in_this_process, (path, texts))
 
 
-def rows(corpus: Mapping[str, Texts], folder: Path, rounds: int) -> Iterator[tuple[str, str]]:
-    files = {
-        "float": hf_hub_download(ONNX_FILES, "onnx/model.onnx"),
-        "int8": hf_hub_download(ONNX_FILES, "onnx/model_quantized.onnx"),
-    }
-    runners = {}
-    for kind, path in files.items():
-        ortops.save(ortops.remove_padding(path), folder / kind)
-        runners[kind] = in_onnxruntime(folder / kind)
-        runners[f"{kind} original"] = in_onnxruntime(path)
-    if importlib.util.find_spec("ctranslate2"):
-        runners["CTranslate2"] = in_ctranslate2(folder)
-    if importlib.util.find_spec("openvino"):
-        runners["OpenVINO"] = in_openvino(files["float"])
-    for name, run in runners.items():
-        largest, typical = largest_error(
-            run, runners["float original"], corpus["sentences"][:CHUNK]
-        )
-        yield (
-            f"{name}: error against the float original",
-            f"{largest:.1e} at most, {typical:.1e} rms",
-        )
-    runners["two threads"] = in_onnxruntime(folder / "float", threads=2)
+class Contest:
+    """Each of the public methods is a part of the table."""
 
-    for title, texts in corpus.items():
-        work = {name: (run, batches(texts, BATCH)) for name, run in runners.items()}
-        by_length = sorted(texts, key=len)
-        work |= {
-            f"sorted, {size}": (runners["float original"], batches(by_length, size))
-            for size in SORTED_BATCHES
+    def __init__(self, corpus: Mapping[str, Texts], folder: Path, rounds: int) -> None:
+        self._corpus = corpus
+        self._folder = folder
+        self._rounds = rounds
+        self._files = {kind: hf_hub_download(ONNX_FILES, name) for kind, name in KINDS.items()}
+        self._runners = {}
+        for kind, path in self._files.items():
+            ortops.save(ortops.remove_padding(path), folder / kind)
+            self._runners[kind] = in_onnxruntime(folder / kind)
+            self._runners[f"{kind} original"] = in_onnxruntime(path)
+
+    def batched(self) -> Iterator[Row]:
+        runners = self._runners | self._other_runtimes()
+        exact = runners["float original"]
+        for name, run in runners.items():
+            largest, typical = largest_error(run, exact, self._corpus["sentences"][:CHUNK])
+            errors = f"{largest:.1e} at most, {typical:.1e} rms"
+            yield f"{name}: error against the float original", errors
+
+        for title, texts in self._corpus.items():
+            work = {name: (run, batches(texts, BATCH)) for name, run in runners.items()}
+            by_length = sorted(texts, key=len)
+            work |= {
+                f"sorted, {size}": (exact, batches(by_length, size)) for size in SORTED_BATCHES
+            }
+            spent = seconds(work, len(batches(texts, CHUNK)), self._rounds)
+            tokens = sum(map(len, texts))
+            for kind in KINDS:
+                yield f"{title}, {kind}: tokens a second", f"{tokens / spent[kind]:,.0f}"
+                yield _against(title, kind, f"{kind} original", spent)
+                yield (
+                    f"{title}, {kind}: time",
+                    time_shares(self._folder / kind, texts, self._folder),
+                )
+            sortings = [name for name in spent if name.startswith("sorted")]
+            for name in (min(sortings, key=spent.__getitem__), "CTranslate2", "OpenVINO"):
+                if name in spent:
+                    yield _against(title, "float", name, spent)
+
+    def unpadded(self) -> Iterator[Row]:
+        steps = 16
+        even = [ids[:steps] for ids in self._corpus["documents"] if len(ids) >= steps][:BATCH]
+        turns = 8
+        cases = {
+            "one sentence": batches(self._corpus["sentences"][:CHUNK], 1),
+            "no padding": [even] * turns,
         }
-        spent = seconds(work, len(batches(texts, CHUNK)), rounds)
-        best_sorted = min(
-            (name for name in spent if name.startswith("sorted")), key=spent.__getitem__
-        )
-        tokens = sum(map(len, texts))
-        for kind in files:
-            yield f"{title}, {kind}: tokens a second", f"{tokens / spent[kind]:,.0f}"
-            yield (
-                f"{title}, {kind}: against the original",
-                f"{spent[f'{kind} original'] / spent[kind]:.2f}x",
-            )
-            yield f"{title}, {kind}: time", time_shares(folder / kind, texts, folder)
-        for name in (best_sorted, "CTranslate2", "OpenVINO"):
-            if name in spent:
-                yield f"{title}, float: against {name}", f"{spent[name] / spent['float']:.2f}x"
-        yield (
-            f"{title}, float: two threads against one",
-            f"{spent['float'] / spent['two threads']:.2f}x",
-        )
+        for (title, own_batches), kind in itertools.product(cases.items(), KINDS):
+            original = f"{kind} original"
+            work = {name: (self._runners[name], own_batches) for name in (kind, original)}
+            yield _against(title, kind, original, seconds(work, turns, 3 * self._rounds))
 
-    for kind, path in files.items():
-        documents = corpus["documents"][:BATCH]
-        share = peak_memory(folder / kind, documents) / peak_memory(path, documents)
-        yield f"documents, {kind}: peak memory against the original", f"{share:.2f}x"
+    def memory(self) -> Iterator[Row]:
+        documents = self._corpus["documents"][:BATCH]
+        for kind, path in self._files.items():
+            share = peak_memory(self._folder / kind, documents) / peak_memory(path, documents)
+            yield f"documents, {kind}: peak memory against the original", f"{share:.2f}x"
 
-    sentences = corpus["sentences"][:CHUNK]
-    unpadded = [[ids[:16] for ids in corpus["documents"] if len(ids) >= 16][:BATCH]] * 8
-    for title, own_batches in (("one sentence", batches(sentences, 1)), ("no padding", unpadded)):
-        for kind in files:
-            spent = seconds(
-                {name: (runners[name], own_batches) for name in (kind, f"{kind} original")},
-                8,
-                3 * rounds,
-            )
-            yield (
-                f"{title}, {kind}: against the original",
-                f"{spent[f'{kind} original'] / spent[kind]:.2f}x",
-            )
+    def threads(self) -> Iterator[Row]:
+        runners = {
+            "two threads": in_onnxruntime(self._folder / "float", threads=2),
+            "one": self._runners["float"],
+        }
+        for title, texts in self._corpus.items():
+            work = {name: (run, batches(texts, BATCH)) for name, run in runners.items()}
+            spent = seconds(work, len(batches(texts, CHUNK)), self._rounds)
+            yield _against(title, "two threads", "one", spent)
+
+    def _other_runtimes(self) -> dict[str, Runner]:
+        runners = {}
+        if importlib.util.find_spec("ctranslate2"):
+            runners["CTranslate2"] = in_ctranslate2(self._folder)
+        if importlib.util.find_spec("openvino"):
+            runners["OpenVINO"] = in_openvino(self._files["float"])
+        return runners
+
+
+def _against(title: str, ours: str, other: str, spent: Mapping[str, float]) -> Row:
+    return f"{title}, {ours}: against {other}", f"{spent[other] / spent[ours]:.2f}x"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--first", type=int, help="use only so many texts of each kind")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
     corpus = {name: texts[: arguments.first] for name, texts in read_texts().items()}
     print("| What | Result |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for what, result in rows(corpus, Path(folder), arguments.rounds):
-            print(f"| {what} | {result} |", flush=True)
+        contest = Contest(corpus, Path(folder), arguments.rounds)
+        for part in arguments.parts:
+            for what, result in getattr(contest, part)():
+                print(f"| {what} | {result} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,17 +9,20 @@ import io
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
+import tokenizers
+from tqdm import tqdm
 
 import ortops
 from ortops import build
 from ortops._text import as_text
 from ortops.paddle import gru_weights, read_weight
+
+WINDOW = 2**16  # A GRU takes any length, so a line is cut only to bound the memory.
 
 
 def weights_folder() -> Path:
@@ -30,6 +33,19 @@ def weights_folder() -> Path:
     return Path(package.origin).parent / "lac_small"
 
 
+def read_table(name: str) -> dict[str, int]:
+    lines = (weights_folder() / name).read_text(encoding="utf-8").split("\n")
+    rows = [line.split("\t") for line in lines if line.count("\t") == 1]
+    return {text: int(number) for number, text in rows}
+
+
+def character_tokenizer() -> tokenizers.Tokenizer:
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(read_table("word.dic"), "OOV"))
+    any_character = tokenizers.Regex(r"[\s\S]")
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Split(any_character, "isolated")
+    return tokenizer
+
+
 def build_model() -> onnx.ModelProto:
     """`ids` [B,T] and `lengths` [B] give the packed `tags` [N] and their `offsets` [B+1]."""
     files = (weights_folder() / "model_baseline").iterdir()
@@ -38,80 +54,50 @@ def build_model() -> onnx.ModelProto:
     ids = g.input("ids", np.int64, ["batch", "steps"])
     lengths = g.input("lengths", np.int32, ["batch"])
 
-    # ONNX Runtime's GRU crashes on an empty batch, so a row and a column of padding go in where
-    # there are none.
-    growth = g.op("Cast", g.op("Equal", g.op("Shape", ids), 0), to=onnx.TensorProto.INT64)
-    ids = g.op("Pad", ids, g.op("Concat", [0, 0], growth, axis=0))
-    some_lengths = g.op("Pad", lengths, g.op("Concat", [0], g.op("Gather", growth, [0]), axis=0))
-
-    hidden = g.op("Gather", weights["word_emb"], g.op("Transpose", ids))
+    packed_ids, offsets = build.sequence_unpad(g, ids, lengths)
+    hidden = g.op("Gather", weights["word_emb"], g.op("Reshape", packed_ids, [-1]))
     for forward_and_reverse in ((0, 1), (2, 3)):
+        names = ("fc_{}.w_0", "fc_{}.b_0", "gru_{}.w_0", "gru_{}.b_0")
         directions = [
-            gru_weights(
-                weights[f"fc_{n}.w_0"],
-                weights[f"fc_{n}.b_0"],
-                weights[f"gru_{n}.w_0"],
-                weights[f"gru_{n}.b_0"],
-            )
-            for n in forward_and_reverse
+            gru_weights(*(weights[name.format(n)] for name in names)) for n in forward_and_reverse
         ]
-        w, r, b = map(np.concatenate, zip(*directions, strict=True))
-        size = r.shape[2]
-        both = g.op(
-            "GRU", hidden, w, r, b, some_lengths, direction="bidirectional", hidden_size=size
-        )
-        hidden = g.op("Reshape", g.op("Transpose", both, perm=[0, 2, 1, 3]), [0, 0, 2 * size])
+        w, r, both_biases = map(np.concatenate, zip(*directions, strict=True))
+        projected = g.op("MatMul", hidden, np.concatenate(w).T)
+        bias = np.add(*np.split(both_biases, 2, axis=1))
+        hidden, _ = build.packed_gru(g, projected, r, offsets, bias=bias, direction="bidirectional")
+    rows = g.op("Add", g.op("MatMul", hidden, weights["fc_4.w_0"]), weights["fc_4.b_0"])
+    emission, _ = build.sequence_pad(g, rows, offsets)
 
-    emission = g.op("Add", g.op("MatMul", hidden, weights["fc_4.w_0"]), weights["fc_4.b_0"])
-    emission = g.op("Transpose", emission, perm=[1, 0, 2])
-    emission = g.op("Slice", emission, [0], g.op("Shape", lengths))  # Drops a row that was added.
-    tags, offsets, _ = build.unpad_and_decode(g, emission, weights["crfw"], lengths)
-    return g.model(tags=tags, offsets=offsets)
+    tagger = ortops.attach_crf(
+        g.model(emission=emission),
+        weights["crfw"],
+        labels=read_table("tag.dic"),
+        tokenizer=character_tokenizer(),
+        keep_outputs=False,
+    )
+    del tagger.graph.output[:]
+    g = build.Graph(tagger)
+    tags, offsets = build.sequence_unpad(g, "path", "lengths")
+    return g.model(tags=g.op("Reshape", tags, [-1]), offsets=offsets)
 
 
-def read_table(name: str) -> dict[str, int]:
-    lines = (weights_folder() / name).read_text(encoding="utf-8").split("\n")
-    rows = [line.split("\t") for line in lines if line.count("\t") == 1]
-    return {text: int(number) for number, text in rows}
+def annotated(characters: Iterable[ortops.Word]) -> str:
+    """As jieba reads the labels: a word starts at each B, and where a run of O does."""
+    words: list[tuple[str, str]] = []
+    for character in characters:
+        label, _, place = character.label.partition("-")
+        if not words or place == "B" or (label == "O" and words[-1][1] != "O"):
+            words.append((character.text, label))
+        else:
+            word, word_label = words[-1]
+            words[-1] = (word + character.text, word_label)
+    return " ".join(f"{word}/{label}" for word, label in words)
 
 
-class Tagger:
-    def __init__(
-        self,
-        model: Path | bytes | onnx.ModelProto,
-        backend: str = "native",
-        options: onnxruntime.SessionOptions | None = None,
-    ) -> None:
-        self._session = ortops.session(model, options, backend=backend)
-        self._ids = read_table("word.dic")
-        self._labels = {tag: label for label, tag in read_table("tag.dic").items()}
-
-    def tags(self, sentences: Sequence[str]) -> list[list[int]]:
-        lengths = np.array([len(sentence) for sentence in sentences], np.int32)
-        ids = np.zeros((len(sentences), lengths.max(initial=0)), np.int64)
-        unknown = self._ids["OOV"]
-        for row, sentence in zip(ids, sentences, strict=True):
-            row[: len(sentence)] = [self._ids.get(character, unknown) for character in sentence]
-        tags, offsets = self._session.run(None, {"ids": ids, "lengths": lengths})
-        return [tags[begin:end].tolist() for begin, end in itertools.pairwise(offsets)]
-
-    def words(self, sentence: str, tags: Sequence[int]) -> list[tuple[str, str]]:
-        """Each word with its label."""
-        words: list[tuple[str, str]] = []
-        for character, tag in zip(sentence, tags, strict=True):
-            label, _, place = self._labels[tag].partition("-")
-            if not words or place == "B" or (label == "O" and words[-1][1] != "O"):
-                words.append((character, label))
-            else:
-                word, word_label = words[-1]
-                words[-1] = (word + character, word_label)
-        return words
-
-    def annotate(self, lines: Iterable[str], batch_size: int) -> Iterator[str]:
-        sentences = (line.strip() for line in lines)
-        while batch := list(itertools.islice(sentences, batch_size)):
-            for sentence, tags in zip(batch, self.tags(batch), strict=True):
-                yield " ".join(f"{word}/{label}" for word, label in self.words(sentence, tags))
+def annotate(tagger: ortops.Tagger, lines: Iterable[str], batch_size: int) -> Iterator[str]:
+    sentences = (list(line.strip()) for line in lines)
+    while batch := list(itertools.islice(sentences, batch_size)):
+        yield from map(annotated, tagger.words(batch))
 
 
 @contextlib.contextmanager
@@ -165,13 +151,11 @@ def main() -> None:
 
     try:
         ortops.save(build_model(), arguments.model)
-        from tqdm import tqdm
-
-        tagger = Tagger(arguments.model, arguments.backend)
+        tagger = ortops.Tagger(arguments.model, window=WINDOW, backend=arguments.backend)
         write = tqdm.write if sys.stdout.isatty() else print
         hide_bar = True if sentences or typed else None  # None shows it only on a terminal.
         with contextlib.nullcontext(sentences) if sentences else open_lines(path) as lines:
-            results = tagger.annotate(lines, batch_size)
+            results = annotate(tagger, lines, batch_size)
             for line in tqdm(results, unit=" sentences", disable=hide_bar):
                 write(line)
     except UnicodeError as error:

@@ -22,12 +22,16 @@ from ortops._ops.spec import DOMAIN
 from ortops._runtime.extensions import kernels as _extensions
 from ortops._runtime.native import get_library_path
 from ortops._runtime.reference import reference_ops
+from ortops._tagger import Entity, Tagger, Word
 
 OPSET_VERSION = _ops.newest_version()
 
 __all__ = [
     "DOMAIN",
     "OPSET_VERSION",
+    "Entity",
+    "Tagger",
+    "Word",
     "attach_crf",
     "build",
     "check",
@@ -45,9 +49,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """`ortops.torch` needs PyTorch and is slow to import, so it and `ortops.paddle` load on first
-    use.
-    """
+    """The importers load on first use. `ortops.torch` needs PyTorch, and is slow to import."""
     if name not in ("paddle", "torch"):
         raise AttributeError(f"module 'ortops' has no attribute {name!r}")
     return _importlib.import_module(f"ortops.{name}")

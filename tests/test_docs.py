@@ -5,10 +5,12 @@ import re
 import runpy
 import shutil
 
+import onnx
 import pytest
 
 from tests.processes import python
 from tests.support import DATA, ROOT
+from tests.tagger.toys import capitals
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -46,6 +48,7 @@ def test_snippets_run(page, tmp_path):
             pytest.skip(f"needs {package}")
     shutil.copytree(DATA / "paddle_programs" / "bilstm_crf", tmp_path / "saved_model")
     shutil.copy(ROOT / "docs" / "examples" / "decoder.onnx", tmp_path)
+    onnx.save(capitals(), tmp_path / "ner.onnx")
     (tmp_path / "snippets.py").write_text(source + "\nprint('finished')", encoding="utf-8")
     script = "import runpy; runpy.run_path('snippets.py')"
     assert python(script, cwd=tmp_path, with_torch=needs_torch(page)).endswith("finished\n")

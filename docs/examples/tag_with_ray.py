@@ -1,22 +1,23 @@
 """Tags a large text data set with Ray Data.
 
-python docs/examples/tag_with_ray.py INPUT OUTPUT_FOLDER
+python docs/examples/tag_with_ray.py INPUT OUTPUT_FOLDER --model ner.onnx
 
-Needs the lac and ray extras. INPUT is a file, or a folder of files, with a sentence on each line.
+Needs the ray extra. INPUT is a file, or a folder of files, with a text on each line. With no model,
+it takes the Chinese one of models/lac.py, which needs the lac extra.
 """
 
 from __future__ import annotations
 
 import argparse
-import sys
+import dataclasses
+import runpy
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import ray
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "models"))
-import lac
+import ortops
 
 
 class TagBatch:
@@ -28,17 +29,26 @@ class TagBatch:
     def __init__(self, model: ray.ObjectRef) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Ray has given this actor one core.
-        self._tagger = lac.Tagger(ray.get(model), options=options)
+        self._tagger = ortops.Tagger(ray.get(model), options)
 
-    def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        tagged = list(self._tagger.annotate(batch["text"], batch_size=32))
-        return {"text": batch["text"], "tagged": np.array(tagged, object)}
+    def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, object]:
+        found = self._tagger.tag(batch["text"])
+        entities = [list(map(dataclasses.asdict, each)) for each in found]
+        return {"text": batch["text"], "entities": entities}
+
+
+def read_model(path: Path | None) -> bytes:
+    if path is not None:
+        return path.read_bytes()
+    lac = runpy.run_path(str(Path(__file__).parents[2] / "models" / "lac.py"))
+    return lac["build_model"]().SerializeToString()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("input")
     parser.add_argument("output")
+    parser.add_argument("--model", type=Path, help="a file for ortops.Tagger")
     parser.add_argument("--actors", type=int, default=2)
     parser.add_argument(
         "--address", default="local", help="a Ray cluster (default: start one on this machine)"
@@ -50,10 +60,8 @@ def main() -> None:
         ray.init("local", num_cpus=arguments.actors + 1, include_dashboard=False)
     else:
         ray.init(arguments.address)
-    # Workers have ortops installed, but not this checkout.
-    ray.cloudpickle.register_pickle_by_value(lac)
 
-    model = ray.put(lac.build_model().SerializeToString())
+    model = ray.put(read_model(arguments.model))
     sentences = ray.data.read_text(arguments.input, drop_empty_lines=False)
     actors = ray.data.ActorPoolStrategy(size=arguments.actors)
     tagged = sentences.map_batches(

@@ -32,14 +32,30 @@ def session(
     The libraries that the model needs are registered on `sess_options`, which can be used again for
     other sessions. The native back end also opens ONNX Runtime's `.ort` format.
     """
-    if backend not in BACKENDS:
-        raise ValueError(f"backend is {backend!r}, but must be one of {', '.join(BACKENDS)}")
+    check_backend(backend)
     try:
         loaded = load(model, to_rewrite=backend != "native")
     except OrtFormatError:
         if backend != "native" or isinstance(model, onnx.ModelProto):
             raise
         return open_ort_format(os.fspath(model), sess_options, providers)
+    return open_loaded(loaded, sess_options, providers, backend, source=model)
+
+
+def check_backend(backend: str) -> None:
+    if backend not in BACKENDS:
+        raise ValueError(f"backend is {backend!r}, but must be one of {', '.join(BACKENDS)}")
+
+
+def open_loaded(
+    loaded: ir.Model,
+    sess_options: onnxruntime.SessionOptions | None,
+    providers: Providers,
+    backend: str,
+    *,
+    source: ModelLike | None = None,
+) -> onnxruntime.InferenceSession:
+    """`source` is what it was loaded from, if it has not been changed since."""
     unchanged = None
     if backend == "portable":
         lower_in_place(loaded)
@@ -51,8 +67,8 @@ def session(
     else:
         # ONNX Runtime cannot type our outputs inside a function, so it needs them inlined.
         has_inlined = prepare(loaded)
-        if not has_inlined:
-            unchanged = _for_runtime_to_read(model, loaded)
+        if source is not None and not has_inlined:
+            unchanged = _for_runtime_to_read(source, loaded)
     return open_session(loaded, sess_options, providers, unchanged=unchanged)
 
 

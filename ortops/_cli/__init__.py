@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,10 +12,12 @@ from typing import NoReturn
 
 import onnxruntime
 
-from ortops._cli import attach, check, convert, lib_path, lower, remove_padding, verify
+from ortops._cli import attach, check, convert, export, lib_path, lower, remove_padding, tag, verify
 from ortops._cli._common import check_output, one_line
 
 _COMMANDS = {
+    "export": export,
+    "tag": tag,
     "attach": attach,
     "convert": convert,
     "remove-padding": remove_padding,
@@ -56,9 +59,8 @@ def _reason(error: Exception) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A label that the terminal cannot show is no error.
+    # A label that the terminal cannot show is no error.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # It would log each error as well as raise it.
     onnxruntime.set_default_logger_severity(_ONLY_FATAL)
@@ -69,6 +71,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments.run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except BrokenPipeError:
+        # The reader has seen enough. Python would complain when it flushes the rest at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except Exception as error:  # ONNX Runtime's errors have no narrower base class.
         print(f"ortops: {one_line(_reason(error))}", file=sys.stderr)
         return 1

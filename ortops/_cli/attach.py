@@ -13,6 +13,7 @@ from ortops._cli._crf_layer import read_transition
 from ortops._cli._weight_files import weight_file
 from ortops._tagging.labels import labels_file, read_labels
 from ortops._tagging.layouts import LAYOUTS
+from ortops._tagging.tokenizer import tokenizer_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +46,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.labels is not None:
         also_read.append(labels_file(arguments.labels))
         labels = read_labels(arguments.labels)
+    if arguments.tokenizer is not None:
+        also_read.append(tokenizer_file(arguments.tokenizer))
     transition = None
     if arguments.transition is not None:
         weights = weight_file(arguments.transition)

@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import enum
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -112,8 +112,12 @@ def _read(labels: Iterable[str], spelling: re.Pattern[str], alphabets: Sequence[
     return _Reading(parts, misfits)
 
 
+def _may_be_in_entity(label: str) -> bool:
+    return label.upper() not in ("O", "X") and not _BRACKETED.fullmatch(label)
+
+
 def _best_reading(labels: Iterable[str], alphabets: Sequence[str]) -> _Reading:
-    in_entities = [x for x in labels if x.upper() not in ("O", "X") and not _BRACKETED.fullmatch(x)]
+    in_entities = list(filter(_may_be_in_entity, labels))
     readings = [_read(in_entities, spelling, alphabets) for spelling in (_PREFIX, _SUFFIX)]
     return min(readings, key=_Reading.doubt)
 
@@ -121,6 +125,19 @@ def _best_reading(labels: Iterable[str], alphabets: Sequence[str]) -> _Reading:
 def misfits(labels: Iterable[str]) -> list[str]:
     """The labels that fit no scheme."""
     return _best_reading(labels, list(LETTERS.values())).misfits
+
+
+def labels_as_runs(labels: list[str], outside: Collection[str] = ()) -> list[str] | None:
+    """For labels that follow no scheme, such as PER or NOUN: a spelling where a run is an entity.
+
+    None if they seem meant for a scheme.
+    """
+    typed = [label for label in labels if _may_be_in_entity(label) and label not in outside]
+    has_no_scheme = 2 * len(misfits(typed)) > len(typed)  # A few fit by chance, as S or B_X do.
+    if not has_no_scheme or any(map(_OTHER_JOINT.fullmatch, typed)):
+        return None
+    is_typed = {*typed, "X"} - set(outside)  # Among parts of speech, X is one like any other.
+    return [f"I-{label}" if label in is_typed else label for label in labels]
 
 
 def _known_scheme(scheme: str) -> str:

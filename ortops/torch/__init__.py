@@ -30,6 +30,7 @@ from ortops.torch._functions import (
 )
 from ortops.torch._libraries import feed
 from ortops.torch._modules import CrfDecoder, exportable
+from ortops.torch._pretrained import export_pretrained
 
 __all__ = [
     "CrfDecoder",
@@ -37,6 +38,7 @@ __all__ = [
     "crf_marginals",
     "crf_n_best",
     "export",
+    "export_pretrained",
     "exportable",
     "feed",
     "remove_row_elements",

@@ -3,8 +3,10 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+import ortops
 from tests.support import ROOT, json_lines, threads
 
 if importlib.util.find_spec("jieba") is None:
@@ -23,19 +25,20 @@ def lac(folder, *arguments, stdin=b"", stderr=subprocess.PIPE):
 def test_all_tags_match_paddle(shared_data, backend, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "models")
     module = importlib.import_module("lac")
-    tagger = module.Tagger(module.build_model(), backend, options=threads(1))
+    model = module.build_model()
+    tagger = ortops.Tagger(model, threads(1), window=module.WINDOW, backend=backend)
     sentences = json_lines(shared_data / "jieba_sentences.jsonl")
     assert len(sentences) == 500
-    for at in range(0, 500, 50):
-        batch = sentences[at : at + 50]
-        for sentence, tags in zip(
-            batch, tagger.tags([sentence["text"] for sentence in batch]), strict=True
-        ):
-            assert tags == sentence["tags"]
-            assert [label for _, label in tagger.words(sentence["text"], tags)] == sentence[
-                "labels"
-            ]
-    assert (tagger.tags([]), tagger.tags([""])) == ([], [[]])
+    found = tagger.words([list(sentence["text"]) for sentence in sentences])
+    for sentence, characters in zip(sentences, found, strict=True):
+        assert [tagger.labels.index(each.label) for each in characters] == sentence["tags"]
+        pairs = zip(sentence["words"], sentence["labels"], strict=True)
+        assert module.annotated(characters) == " ".join(map("/".join, pairs))
+
+    ids = sentences[0]["ids"]
+    feed = {"ids": np.array([ids, ids]), "lengths": np.int32([len(ids), 0])}
+    tags, offsets = ortops.session(model, backend=backend).run(None, feed)
+    assert (tags.tolist(), offsets.tolist()) == (sentences[0]["tags"], [0, len(ids), len(ids)])
 
 
 def test_sentence_argument(tmp_path):

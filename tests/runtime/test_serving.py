@@ -190,7 +190,8 @@ def test_ray_example(tmp_path):
     python(source, *arguments, "--actors", 2, env=os.environ | offline, fresh=True)
     rows = [row for path in (tmp_path / "out").iterdir() for row in json_lines(path)]
     assert len(rows) == 600
-    assert {row["tagged"] for row in rows if row["text"] == sentences[0]} == {
+    found = [row["entities"] for row in rows if row["text"] == sentences[0]]
+    assert {" ".join(f"{e['text']}/{e['type']}" for e in each) for each in found} == {
         "李明/PER 去年/TIME 在/p 上海交通大学/ORG 学习/v 计算机/n 科学/n"
     }
 

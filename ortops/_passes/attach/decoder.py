@@ -24,6 +24,7 @@ from ortops._ops.crf.tag_spans import tag_spans
 from ortops._passes.attach import axes, encoder, tag_count
 from ortops._passes.attach.options import AttachOptions
 from ortops._passes.attach.padding_leaks import pass_lengths, warn_of_leaks
+from ortops._passes.attach.text import store_tokenizer
 from ortops._passes.extend import Graph, add_outputs
 from ortops._tagging.constraints import constrain
 from ortops._tagging.labels import read_labels
@@ -48,11 +49,13 @@ class Attachment:
         self._labels = None if options.labels is None else read_labels(options.labels)
         if options.spans and self._labels is None:
             raise ValueError("spans need labels")
+        if options.tokenizer is not None and self._labels is None:
+            raise ValueError("a tokenizer needs labels")
         self._g = Graph(model)
         self._transition = self._full_transition(self._fitted(transition))
         if options.spans or options.constrain or transition is None:
             self._choices["scheme"] = self._tagging().describe()
-        elif options.scheme or options.outside:
+        elif (options.scheme or options.outside) and options.tokenizer is None:
             warnings.warn(
                 "scheme and outside have no effect without constrain or spans", stacklevel=2
             )
@@ -90,6 +93,8 @@ class Attachment:
         if time_major:
             scores = g.op("Transpose", scores, perm=[1, 0, 2])
         self._add_outputs(self._decode(scores, bounds))
+        if self._options.tokenizer is not None:
+            self._choices["text"] = store_tokenizer(self._model, self._options)
         return self._choices
 
     def _refuse_width(self) -> None:

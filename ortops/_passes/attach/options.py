@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 from ortops._tagging.labels import Labels
+from ortops._tagging.tokenizer import TokenizerLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,6 +53,12 @@ class AttachOptions:
         None,
         "The tags' labels: a config.json, a text file, or in Python a list. They are stored in the "
         "metadata as ortops.labels.",
+        "FILE",
+    )
+    tokenizer: TokenizerLike | None = _option(  # noqa: RUF009
+        None,
+        "Store this tokenizer, for ortops.Tagger: a tokenizer.json, a model's folder, or in Python "
+        "a fast tokenizer. It needs labels.",
         "FILE",
     )
     scheme: str | None = _option(

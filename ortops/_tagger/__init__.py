@@ -1,0 +1,10 @@
+"""Text in, entities out.
+
+A text becomes `pieces` and words. The `encoder` scores the pieces, window by window, and the
+`windows` are joined. The `decoder` then reads each text once, whole.
+"""
+
+from ortops._tagger.results import Entity, Word
+from ortops._tagger.tagger import Tagger
+
+__all__ = ["Entity", "Tagger", "Word"]

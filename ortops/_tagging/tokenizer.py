@@ -1,0 +1,107 @@
+"""Reads a tokenizer as users have it, and says how a model keeps one in its metadata."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import json
+import os
+from collections.abc import Mapping, MutableMapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import tokenizers
+
+from ortops._text import as_text
+
+_TOKENIZER = "ortops.tokenizer"
+_SETTINGS = "ortops.text"
+_EARLIER_TOKENIZER = "tokenizer"  # In files of domain version 1 from models/ner.py.
+_NO_LIMIT = 10**9  # transformers writes a still larger number for "none".
+
+
+class FastTokenizer(Protocol):
+    """transformers' wrapper."""
+
+    backend_tokenizer: tokenizers.Tokenizer
+    model_max_length: int
+
+
+TokenizerLike = str | os.PathLike | tokenizers.Tokenizer | FastTokenizer
+
+
+@dataclasses.dataclass(frozen=True)
+class TextSettings:
+    """What the Tagger needs to know, besides the graph and the labels."""
+
+    tokenizer: str  # As JSON.
+    max_pieces: int | None = None  # That the model takes at once, with its special tokens.
+    scheme: str | None = None
+    outside: tuple[str, ...] = ()
+
+    def store(self, metadata: MutableMapping[str, str]) -> None:
+        rest = dataclasses.asdict(self)
+        metadata[_TOKENIZER] = rest.pop("tokenizer")
+        metadata[_SETTINGS] = json.dumps(rest, ensure_ascii=False)
+
+
+def stored_settings(metadata: Mapping[str, str]) -> TextSettings | None:
+    tokenizer = metadata.get(_TOKENIZER) or metadata.get(_EARLIER_TOKENIZER)
+    if tokenizer is None:
+        return None
+    try:
+        rest = json.loads(metadata.get(_SETTINGS, "{}"))
+        outside = tuple(rest.get("outside", ()))
+        return TextSettings(tokenizer, rest.get("max_pieces"), rest.get("scheme"), outside)
+    except (ValueError, AttributeError, TypeError) as error:
+        raise ValueError(f"the model's {_SETTINGS} metadata is damaged: {error}") from None
+
+
+def parse_tokenizer(definition: str, where: str) -> tokenizers.Tokenizer:
+    try:
+        return tokenizers.Tokenizer.from_str(definition)
+    except Exception as error:  # The library raises nothing narrower.
+        raise ValueError(f"{where} is not in the format of a tokenizer.json: {error}") from None
+
+
+def tokenizer_file(path: str | os.PathLike) -> Path:
+    return Path(path, "tokenizer.json") if os.path.isdir(path) else Path(path)
+
+
+def read_tokenizer(given: TokenizerLike) -> TextSettings:
+    if isinstance(given, tokenizers.Tokenizer):
+        return TextSettings(given.to_str())
+    if isinstance(given, str | os.PathLike):
+        return _from_path(Path(given))
+    if not hasattr(given, "backend_tokenizer"):
+        raise TypeError(
+            f"tokenizer is a {type(given).__name__}, but must be one of transformers' fast "
+            "tokenizers, a tokenizers.Tokenizer, a tokenizer.json or a model's folder"
+        )
+    limit = given.model_max_length
+    return TextSettings(given.backend_tokenizer.to_str(), limit if limit < _NO_LIMIT else None)
+
+
+def _from_path(path: Path) -> TextSettings:
+    file = tokenizer_file(path)
+    if path.is_dir() and not file.exists():
+        return read_tokenizer(pretrained_tokenizer(path))
+    with file.open("rb") as opened:
+        try:
+            definition = as_text(opened).read()
+        except UnicodeError:
+            raise ValueError(f"{file} is not text; give a tokenizer.json or a folder") from None
+    return read_tokenizer(parse_tokenizer(definition, str(file)))
+
+
+def pretrained_tokenizer(source: str | os.PathLike) -> Any:
+    """Only transformers knows the rules that go with a bare vocab.txt or a SentencePiece model."""
+    if importlib.util.find_spec("transformers") is None:
+        raise ValueError(f"{source} has no tokenizer.json; install transformers to read the rest")
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    # Without its files, transformers makes one that turns every word into the unknown token.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ValueError(f"{source} has no tokenizer files; save the tokenizer there too")
+    return tokenizer

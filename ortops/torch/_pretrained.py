@@ -1,0 +1,189 @@
+"""Turns one of transformers' token classifiers into a file for the Tagger."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from ortops._api import remove_padding, save
+from ortops._tagging.labels import Labels, read_labels
+from ortops._tagging.schemes import labels_as_runs, parse_labels
+from ortops._tagging.tokenizer import pretrained_tokenizer
+from ortops.torch._export import export
+
+_INPUTS = ("input_ids", "attention_mask")
+_SAMPLE = ["Anna Schmidt left Berlin for Paris.", "Google hired John Smith in London, England."]
+_FEWEST_ENTITIES = 3  # To tell a scheme by.
+_MOST_NAMES_SHOWN = 4
+
+
+def export_pretrained(
+    source: str | os.PathLike,
+    *,
+    int8: bool = False,
+    labels: Labels | None = None,
+    scheme: str | None = None,
+    outside: Sequence[str] = (),
+) -> onnx.ModelProto:
+    """One model with the encoder, without padding, the decoder, the labels and the tokenizer.
+
+    `source` is a hub name or a folder. `labels` replaces those of its config. `scheme` and
+    `outside` are as in `ortops.attach_crf`. `int8` quantises the weights.
+    """
+    model, tokenizer = _load(source)
+    names = read_labels(model.config.id2label if labels is None else labels)
+    encoded = tokenizer(_SAMPLE, padding=True, return_tensors="pt")
+    sample = {name: encoded[name] for name in _INPUTS}
+
+    transition = None
+    if scheme is None and labels_as_runs(names, outside):
+        warnings.warn(
+            f"labels such as {names[-1]!r} follow no tagging scheme, so each word gets its best "
+            "label, and each run of one label is an entity; labels= (--labels) gives others",
+            stacklevel=2,
+        )
+        transition = np.zeros((len(names) + 2, len(names)), np.float32)
+    elif scheme is None and _starts_entities_with_i(model, sample, names, outside):
+        warnings.warn(
+            "the model starts its entities with I, so it is decoded as IOB1; "
+            "scheme= (--scheme) names another",
+            stacklevel=2,
+        )
+        scheme = "IOB1"
+
+    # Such a model is trained to tag each word at its first piece, so only those take part.
+    exported = export(
+        model,
+        sample,
+        transition=transition,
+        labels=names,
+        tokenizer=tokenizer,
+        scheme=scheme,
+        outside=outside,
+        mask="first_pieces",
+        add_inputs=True,
+        marginals=True,
+        spans=transition is None,
+        keep_outputs=True,
+    )
+    del model
+    if int8:
+        exported = _quantised(exported)
+    try:
+        return remove_padding(exported, mask="attention_mask")
+    except ValueError as error:
+        # The Tagger then batches only windows of one length, and still does no work on padding.
+        warnings.warn(f"the file keeps its padding, since {error}", stacklevel=2)
+        return exported
+
+
+def _load(source: str | os.PathLike) -> tuple[Any, Any]:
+    try:
+        import transformers
+    except ImportError:
+        raise ImportError('this needs transformers; install ortops with its "ner" extra') from None
+    if os.path.isfile(source):
+        raise ValueError(f"{source} is a file, but a model's folder or hub name is needed")
+    if not os.path.isdir(source) and not _is_hub_name(source):
+        raise FileNotFoundError(f"there is no folder {source}, and it is not a hub name")
+
+    with _no_logging():  # Its report on the weights is made an error below.
+        model, loading = transformers.AutoModelForTokenClassification.from_pretrained(
+            source, output_loading_info=True, trust_remote_code=False
+        )
+        tokenizer = pretrained_tokenizer(source)
+    _check_weights(source, loading)
+    if not tokenizer.is_fast:
+        raise ValueError(f"{source} has only a slow tokenizer, which gives no offsets")
+    tokenizer.padding_side = "right"
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokenizer.model_max_length = min(tokenizer.model_max_length, _positions(model))
+    return model.float().eval(), tokenizer
+
+
+def _is_hub_name(source: str | os.PathLike) -> bool:
+    import huggingface_hub.utils
+
+    try:
+        huggingface_hub.utils.validate_repo_id(os.fspath(source))
+    except ValueError:
+        return False
+    return isinstance(source, str)
+
+
+@contextlib.contextmanager
+def _no_logging() -> Iterator[None]:
+    disabled_before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(disabled_before)
+
+
+def _check_weights(source: str | os.PathLike, loading: dict[str, Any]) -> None:
+    """transformers fills in missing weights at random, and drops those that it has no use for."""
+
+    def some(names: list[str]) -> str:
+        return ", ".join(names[:_MOST_NAMES_SHOWN])
+
+    if missing := sorted(loading["missing_keys"]):
+        raise ValueError(f"{source} is not a trained token classifier: it lacks {some(missing)}")
+    # A base model's pooler and pre-training heads take no part in tagging.
+    harmless = {"pooler", "cls", "lm_head", "position_ids"}
+    unused = [name for name in loading["unexpected_keys"] if harmless.isdisjoint(name.split("."))]
+    if unused:
+        raise ValueError(
+            f"{source} has weights that a plain token classifier would drop: {some(sorted(unused))}"
+            ". Load it with its own class, and pass it to ortops.torch.export with tokenizer="
+        )
+
+
+def _positions(model: Any) -> float:
+    """How many pieces the model takes. RoBERTa's family starts counting after its padding id."""
+    count = getattr(model.config, "max_position_embeddings", None) or -1
+    if count < 0:
+        return np.inf
+    embeddings = getattr(model.base_model, "embeddings", None)
+    padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+    return count if padding is None else count - padding - 1
+
+
+def _starts_entities_with_i(
+    model: Any, sample: dict[str, torch.Tensor], labels: list[str], outside: Sequence[str]
+) -> bool:
+    """IOB1 and BIO have the same labels, so only the model's own tags tell them apart."""
+    tagging = parse_labels(labels, outside=outside)
+    if tagging.describe() != "BIO" or len(labels) != model.config.num_labels:
+        return False
+    with torch.no_grad():
+        tags = model(**sample).logits.argmax(-1)[sample["attention_mask"] == 1]
+    letters = "".join(tagging.letters[tag] or "O" for tag in tags.tolist())
+    return "B" not in letters and letters.count("OI") >= _FEWEST_ENTITIES
+
+
+def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory(prefix="ortops-") as folder, _no_logging():
+        save(model, Path(folder, "float.onnx"))
+        quantize_dynamic(
+            Path(folder, "float.onnx"),
+            Path(folder, "int8.onnx"),
+            per_channel=True,
+            # With all 8 bits, sums overflow on processors without VNNI.
+            reduce_range=True,
+            use_external_data_format=True,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
+        return onnx.load(Path(folder, "int8.onnx"))
