@@ -189,7 +189,7 @@ class Contest:
         steps = 16
         even = [ids[:steps] for ids in self._corpus["documents"] if len(ids) >= steps][:BATCH]
         turns = 8
-        cases = {
+        cases: dict[str, Sequence[Texts]] = {
             "one sentence": batches(self._corpus["sentences"][:CHUNK], 1),
             "no padding": [even] * turns,
         }

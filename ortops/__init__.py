@@ -5,6 +5,7 @@ Importing this registers their schemas with onnx.
 
 import importlib as _importlib
 import sys as _sys
+import types as _types
 
 from ortops import _ops, build, lod, transitions
 from ortops._api import (
@@ -48,7 +49,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> _types.ModuleType:
     """The importers load on first use. `ortops.torch` needs PyTorch, and is slow to import."""
     if name not in ("paddle", "torch"):
         raise AttributeError(f"module 'ortops' has no attribute {name!r}")
