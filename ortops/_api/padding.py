@@ -130,6 +130,13 @@ def _require_same_results(
             difference = comparison.from_original(packed, odd=True)
             if difference is None:
                 return
+            if comparison.from_original(packed, odd=True, empty_rows=False) is None:
+                warnings.warn(
+                    "for a row with no tokens, the original's result comes from the padding, so "
+                    "it is not kept",
+                    stacklevel=4,
+                )
+                return
             if not outcome.saw_leading_padding:
                 raise _unsafe(difference, outcome)
 

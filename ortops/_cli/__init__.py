@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 import onnxruntime
@@ -41,10 +42,23 @@ def make_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.set_defaults(run=module.run)
-        module.add_arguments(command)
+        _declare(commands.add_parser(name, help=module.__doc__), module)
     return parser
+
+
+def _declare(parser: argparse.ArgumentParser, command: ModuleType) -> None:
+    parser.description = command.__doc__
+    parser.set_defaults(run=command.run)
+    command.add_arguments(parser)
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    if not argv or argv[0] not in _COMMANDS:
+        return make_parser().parse_args(argv)
+    # Only a parser with no subcommands takes flags among its files.
+    parser = _Parser(prog=f"ortops {argv[0]}")
+    _declare(parser, _COMMANDS[argv[0]])
+    return parser.parse_intermixed_args(argv[1:])
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
@@ -58,7 +72,7 @@ def _reason(error: Exception) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = make_parser().parse_args(argv)
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
     # A label that the terminal cannot show is no error.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files",
         type=Path,
         nargs="*",
+        default=[],
         metavar="FILE",
         help="With a text on each line. With none, or -, standard input.",
     )
@@ -63,6 +64,9 @@ def _encoding(name: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if not arguments.model.exists():
+        advice = "no such file; `ortops export` writes one from a hub name or a folder"
+        raise FileNotFoundError(errno.ENOENT, advice, str(arguments.model))
     files = arguments.files or [STANDARD_INPUT]
     for path in files:
         _check_readable(path)

@@ -67,9 +67,16 @@ class Encoder:
             is_decoded &= np.arange(shape[1]) < outputs["lengths"][:, None]
         return Scores(emission, is_decoded, outputs["transition"])
 
+    def takes(self, pieces: int) -> bool:
+        try:
+            self.score([_filler(pieces)])
+        except Exception:  # ONNX Runtime's errors have no narrower base class.
+            return False
+        return True
+
     def _try_out(self) -> Scores:
         """The batch is not square, so only the right order of the inputs' axes can work."""
-        rows = [Row(np.ones(3, np.int64), np.ones(3, bool))] * 2
+        rows = [_filler(3)] * 2
         faults = []
         for self._is_time_major in (False, True):
             try:
@@ -99,6 +106,10 @@ class Encoder:
             array = arrays[content].T if self._is_time_major else arrays[content]
             feed[name] = np.ascontiguousarray(array, dtype)
         return feed, mask.shape
+
+
+def _filler(pieces: int) -> Row:
+    return Row(np.ones(pieces, np.int64), np.ones(pieces, bool))
 
 
 def _cut_before_decoder(model: ir.Model) -> list[str]:

@@ -20,6 +20,7 @@ Text = str | Sequence[str]  # Running text, or its words.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PAD_TOKENS = ("[PAD]", "<pad>")
 _JOINER = "\N{ZERO WIDTH JOINER}"
+_EMOJI = "(?:[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff][\ufe0f\u200d]*)+"
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 
 
@@ -57,6 +58,9 @@ class Splitter:
         tokenizer.no_truncation()
         self.prefix, self.suffix = _frame(tokenizer)
         _read_special_tokens_as_text(tokenizer)
+        if isinstance(tokenizer.model, tokenizers.models.WordPiece):
+            # Or a name and the emoji after it would be one unknown piece.
+            _also_split(tokenizer, _EMOJI, "isolated")
         self._tokenizer = tokenizer
         self._spells_spaces = "ByteLevel" in json.dumps(json.loads(definition)["pre_tokenizer"])
 
@@ -110,7 +114,11 @@ def _read_special_tokens_as_text(tokenizer: tokenizers.Tokenizer) -> None:
     if not spellings:
         return
     pattern = "|".join(f"{re.escape(each[0])}(?={re.escape(each[1:])})" for each in spellings)
-    cut = pre_tokenizers.Split(tokenizers.Regex(pattern), "merged_with_previous")
+    _also_split(tokenizer, pattern, "merged_with_previous")
+
+
+def _also_split(tokenizer: tokenizers.Tokenizer, pattern: str, behavior: str) -> None:
+    cut = pre_tokenizers.Split(tokenizers.Regex(pattern), behavior)
     own = tokenizer.pre_tokenizer
     tokenizer.pre_tokenizer = cut if own is None else pre_tokenizers.Sequence([own, cut])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -114,10 +115,11 @@ class Pipeline:
         try:
             return self._encoder.score(rows)
         except Exception as error:  # ONNX Runtime's errors have no narrower base class.
-            raise ValueError(
-                f"the model failed on a window of {len(rows[0].ids)} pieces. If it takes fewer, "
-                f"give a smaller window; otherwise the tokenizer may not be its own. {error}"
-            ) from error
+            size = len(rows[0].ids)
+            cause = f"the model does not take {size} pieces at once; give a smaller window"
+            if self._encoder.takes(size):
+                cause = "the model failed on a text's pieces, so the tokenizer may not be its own"
+            raise ValueError(f"{cause}. {error}") from error
 
     def _own_part(
         self, scores: Scores, row: int, window: Window, piece_count: int
@@ -137,8 +139,8 @@ class Pipeline:
 def _checked_window(window: int | None, frame: int, limit: int | None) -> int:
     if window is None:
         window = min(DEFAULT_WINDOW, limit or DEFAULT_WINDOW)
-    if window <= frame:
-        raise ValueError(f"window is {window}, but must be at least {frame + 1} pieces")
+    if operator.index(window) <= frame:
+        raise ValueError(f"window is {window}, but must be at least {frame + 1}")
     if limit is not None and window > limit:
         raise ValueError(f"window is {window}, but the model takes at most {limit} pieces")
     return window

@@ -51,7 +51,7 @@ def _checked(texts: Iterable[Text]) -> list[Text]:
     if isinstance(texts, str):
         raise TypeError("texts is one string, but must be a list of them: pass [text]")
     if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
-        raise TypeError(f"texts is a {type(texts).__name__}, but must be a list of strings")
+        raise TypeError(f"texts has type {type(texts).__name__}, but must be a list of strings")
     checked = []
     for number, given in enumerate(texts):
         text = _as_text(given, f"texts[{number}]")
@@ -69,10 +69,10 @@ def _as_text(given: object, name: str) -> Text:
         return given
     if isinstance(given, bytes | Mapping | Set) or not isinstance(given, Iterable):
         raise TypeError(
-            f"{name} is a {type(given).__name__}, but must be a string or a list of words"
+            f"{name} has type {type(given).__name__}, but must be a string or a list of words"
         )
     words = list(given)
     for at, word in enumerate(words):
         if not isinstance(word, str):
-            raise TypeError(f"{name}[{at}] is a {type(word).__name__}, but must be a string")
+            raise TypeError(f"{name}[{at}] has type {type(word).__name__}, but must be a string")
     return words

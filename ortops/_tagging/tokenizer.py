@@ -86,6 +86,8 @@ def _from_path(path: Path) -> TextSettings:
     file = tokenizer_file(path)
     if path.is_dir() and not file.exists():
         return read_tokenizer(pretrained_tokenizer(path))
+    if not file.exists():
+        raise FileNotFoundError(f"there is no {path}; the tokenizer must be a file or a folder")
     with file.open("rb") as opened:
         try:
             definition = as_text(opened).read()

@@ -42,6 +42,10 @@ def export_pretrained(
     """
     model, tokenizer = _load(source)
     names = read_labels(model.config.id2label if labels is None else labels)
+    if len(names) != model.config.num_labels:
+        raise ValueError(
+            f"there are {len(names)} labels, but {source} scores {model.config.num_labels} tags"
+        )
     encoded = tokenizer(_SAMPLE, padding=True, return_tensors="pt")
     sample = {name: encoded[name] for name in _INPUTS}
 
@@ -61,21 +65,23 @@ def export_pretrained(
         )
         scheme = "IOB1"
 
-    # Such a model is trained to tag each word at its first piece, so only those take part.
-    exported = export(
-        model,
-        sample,
-        transition=transition,
-        labels=names,
-        tokenizer=tokenizer,
-        scheme=scheme,
-        outside=outside,
-        mask="first_pieces",
-        add_inputs=True,
-        marginals=True,
-        spans=transition is None,
-        keep_outputs=True,
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the transition was not checked")  # It is all zeros.
+        # Such a model is trained to tag each word at its first piece, so only those take part.
+        exported = export(
+            model,
+            sample,
+            transition=transition,
+            labels=names,
+            tokenizer=tokenizer,
+            scheme=scheme,
+            outside=outside,
+            mask="first_pieces",
+            add_inputs=True,
+            marginals=True,
+            spans=transition is None,
+            keep_outputs=True,
+        )
     del model
     if int8:
         exported = _quantised(exported)
@@ -164,7 +170,7 @@ def _starts_entities_with_i(
 ) -> bool:
     """IOB1 and BIO have the same labels, so only the model's own tags tell them apart."""
     tagging = parse_labels(labels, outside=outside)
-    if tagging.describe() != "BIO" or len(labels) != model.config.num_labels:
+    if tagging.describe() != "BIO":
         return False
     with torch.no_grad():
         tags = model(**sample).logits.argmax(-1)[sample["attention_mask"] == 1]

@@ -39,7 +39,7 @@ def entities(printed):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_line_of_json_for_each_line(cli, encoding, line_end):
     Path("b.txt").write_bytes(f"{TEXT}\n".replace("\n", line_end).encode(encoding))
-    status, out, errors = cli("a.txt", "b.txt")
+    status, out, errors = cli("a.txt", "--threads", "1", "b.txt")
     assert (status, entities(out), errors) == (0, FOUND + FOUND, "")
 
 

@@ -37,6 +37,7 @@ def names(tagger, text):
         ("  to (Paris), or Rome", ["Paris", "Rome"]),
         ("é Jose\u0301 and Andre\u0301s", ["Jose\u0301", "Andre\u0301s"]),
         ("😀 a 👩\u200d👩\u200d👧 Ann 👍🏽 Bo", ["Ann", "Bo"]),
+        ("to Paris😀 or Rome❤\ufe0fa", ["Paris", "Rome"]),
         ("北京Li北京", ["Li"]),
         ("a\tAnn\tLee\r\nb\r\nBo\r\n", ["Ann\tLee", "Bo"]),
         ("a </s> b <s> Ann", ["Ann"]),
@@ -155,9 +156,9 @@ def test_file_of_domain_version_1():
     ("texts", "error", "message"),
     [
         ("Ann", TypeError, r"one string, but must be a list of them: pass \[text\]"),
-        (["a", None], TypeError, r"texts\[1\] is a NoneType"),
-        ([b"Ann"], TypeError, r"texts\[0\] is a bytes"),
-        ([["a", 3]], TypeError, r"texts\[0\]\[1\] is a int"),
+        (["a", None], TypeError, r"texts\[1\] has type NoneType"),
+        ([b"Ann"], TypeError, r"texts\[0\] has type bytes"),
+        ([["a", 3]], TypeError, r"texts\[0\]\[1\] has type int"),
         (["a", "a" * 5_000_001], ValueError, r"texts\[1\] has 5,000,001 characters"),
     ],
 )
@@ -166,9 +167,9 @@ def test_bad_texts(tagger, texts, error, message):
         tagger.tag(texts)
 
 
-def with_an_input_more():
+def with_an_input_more(name="pos_tags"):
     g = build.Graph(encoder(table_of("wordpiece")))
-    return g.model(sum=g.op("Add", g.input("pos_tags", np.int64, ["B", "T"]), 1))
+    return g.model(sum=g.op("Add", g.input(name, np.int64, ["B", "T"]), 1))
 
 
 def without_the_first_step():
@@ -181,8 +182,9 @@ def without_the_first_step():
     [
         (lambda: ortops.Tagger(attached(tokenizer=None)), "holds no tokenizer and labels"),
         (lambda: ortops.Tagger(ortops.lower(capitals())), "A lowered file has none"),
-        (lambda: ortops.Tagger(capitals(), window=2), "must be at least 3 pieces"),
+        (lambda: ortops.Tagger(capitals(), window=2), "must be at least 3"),
         (lambda: attached(transition=np.zeros((5, 3)), labels=None), "a tokenizer needs labels"),
+        (lambda: attached(with_an_input_more("pad_mask"), mask=False), "true at the padding"),
         (lambda: attached(tokenizer=DATA / "README.md"), "not in the format of a tokenizer.json"),
         (
             lambda: attached(with_an_input_more(), mask="attention_mask"),

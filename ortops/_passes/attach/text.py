@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from ortops._graph.shapes import fits, listed, shape_of
 from ortops._graph.walk import fed_inputs
+from ortops._passes.attach.encoder import is_like_padding_mask
 from ortops._passes.attach.options import AttachOptions
 from ortops._tagging.tokenizer import read_tokenizer
 
@@ -29,12 +30,12 @@ _BY_NAME = {
     Content.FIRST_PIECES: r"first_pieces|valid_ids|(first|valid|word|head|start|label)\w*masks?",
     Content.ZEROS: r"(token_type|segment|type)_?ids?",
     Content.POSITIONS: r"position_?ids",
-    Content.MASK: r"(?!\w*pad)\w*masks?",
+    Content.MASK: r"\w*masks?",
     Content.LENGTHS: r"(\w*_)?(seq)?len(gth)?s?",
 }
 
 
-def _content_of(value: ir.Value) -> Content:
+def content_of(value: ir.Value) -> Content:
     for content, pattern in _BY_NAME.items():
         if re.fullmatch(pattern, value.name or "", re.IGNORECASE):
             return content
@@ -42,7 +43,13 @@ def _content_of(value: ir.Value) -> Content:
 
 
 def input_contents(inputs: Iterable[ir.Value]) -> dict[ir.Value, Content]:
-    contents = {value: _content_of(value) for value in inputs}
+    contents = {value: content_of(value) for value in inputs}
+    for value in contents:
+        if is_like_padding_mask(value) and contents[value] is Content.MASK:
+            raise ValueError(
+                f"{value.name!r} may be true at the padding, but a tokenizer's mask is 1 at each "
+                "piece; give the model such a mask, under a name like attention_mask"
+            )
     others = [value for value, content in contents.items() if content is Content.IDS]
     is_integer = all(value.dtype is not None and value.dtype.is_integer() for value in others)
     if len(others) != 1 or not is_integer or not fits(shape_of(others[0]), (None, None)):

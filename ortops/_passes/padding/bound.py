@@ -6,9 +6,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.shapes import Dim, declared_dims, listed, shape_of
-from ortops._graph.walk import fed_inputs
+from ortops._graph.walk import dependents, fed_inputs
+from ortops._ops import our_nodes
 from ortops._passes.attach.axes import named_time_major
 from ortops._passes.attach.encoder import find_bounds
+from ortops._passes.attach.text import Content, content_of
 from ortops._passes.extend import Graph
 from ortops._passes.padding.batches import Bound
 
@@ -49,7 +51,23 @@ def _only_candidate(graph: ir.Graph) -> tuple[ir.Value, bool]:
             "the model has no input that marks the padding; name a mask or lengths, "
             "with add_inputs=True (--add-inputs) to add it"
         )
-    return bounds.given[0], bounds.lengths is not None
+    (found,) = bounds.given
+    if _is_for_first_pieces(graph, found):
+        raise ValueError(
+            f"{found.name!r} may mark each word's first piece rather than all that is not padding. "
+            "Add a mask for that with mask='attention_mask', add_inputs=True "
+            f"(--mask attention_mask --add-inputs), or confirm mask={found.name!r}"
+        )
+    return found, bounds.lengths is not None
+
+
+def _is_for_first_pieces(graph: ir.Graph, mask: ir.Value) -> bool:
+    """By its name, and since only a decoder reads it."""
+    if content_of(mask) is not Content.FIRST_PIECES:
+        return False
+    decoders = our_nodes(graph)
+    affected = dependents(graph, [mask])
+    return bool(decoders) and decoders[0].inputs[0] not in affected
 
 
 def _named(
@@ -62,7 +80,8 @@ def _named(
         if like is None:
             role = "lengths" if is_lengths else "mask"
             raise ValueError(
-                f"{role} is {name!r}, but the model has no such tensor. Inputs: {listed(inputs)}"
+                f"{role} is {name!r}, but the model has no such tensor; add_inputs=True "
+                f"(--add-inputs) adds it. Inputs: {listed(inputs)}"
             ) from None
     axes = declared_dims((shape_of(like) or ())[:2])
     if is_lengths:

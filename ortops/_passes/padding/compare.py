@@ -84,7 +84,7 @@ class Comparison:
         feed = self._batches.feed(kept)
         return _Trial(words, kept, feed, self._original.run(None, feed))
 
-    def from_original(self, packed: Session, *, odd: bool) -> str | None:
+    def from_original(self, packed: Session, *, odd: bool, empty_rows: bool = True) -> str | None:
         """The first difference, if there is one."""
         for trial in self._odd if odd else self._usual:
             results = packed.run(None, trial.feed)
@@ -94,6 +94,10 @@ class Comparison:
                         output.layout.by_token(x, *trial.kept.shape)[trial.kept]
                         for x in (got, expected)
                     )
+                elif output.batch_axis is not None and not empty_rows:
+                    has_tokens = trial.kept.any(1)
+                    got = got.compress(has_tokens, output.batch_axis)
+                    expected = expected.compress(has_tokens, output.batch_axis)
                 if difference := self._difference(got, expected):
                     return f"with {trial.words}, {output.name!r} {difference}"
         return None

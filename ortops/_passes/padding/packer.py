@@ -11,6 +11,7 @@ import onnx_ir.passes.common
 from ortops._graph.idioms import join
 from ortops._graph.walk import fed_inputs, nodes_behind
 from ortops._graph.writer import Writer
+from ortops._ops.spec import DOMAIN
 from ortops._passes.padding import attention, fused_attention, moves, recurrence, tokenwise
 from ortops._passes.padding.batches import Bound
 from ortops._passes.padding.layout import Layout, T
@@ -20,6 +21,7 @@ from ortops._passes.padding.rows import ROWS, Rows
 
 _DOMAINS = ("", "com.microsoft")
 _RULES = [module.RULES for module in (tokenwise, moves, attention, fused_attention, recurrence)]
+_FILL = ("Where", "Add", "Sub")
 _PICK_STEPS = ("Gather", "Slice", "GatherElements", "GatherND")
 
 
@@ -44,6 +46,27 @@ def plan_nodes(graph: ir.Graph, probes: Probes) -> Facts:
     return facts
 
 
+def _fillers_for_heads(chosen: dict[ir.Node, Plan]) -> set[ir.Node]:
+    """The last nodes that may fill the padding by a mask, as with -1e9 before a maximum over steps.
+
+    Packed, they would leave 0 there instead.
+    """
+    before_work: set[ir.Node] = set()  # Something worth packing comes after these.
+    before_head: set[ir.Node] = set()  # A node that stays padded comes after these.
+    for node, plan in reversed(chosen.items()):
+        readers = node.successors()
+        if plan.kind or not before_work.isdisjoint(readers):
+            before_work.add(node)
+        padded = [each for each in readers if each not in chosen and each.op_type != "Shape"]
+        if any(each.domain != DOMAIN for each in padded) or not before_head.isdisjoint(readers):
+            before_head.add(node)
+    return {
+        node
+        for node in before_head - before_work
+        if node.op_type in _FILL and any(x.producer() not in chosen for x in chosen[node].sources)
+    }
+
+
 class Packer:
     def __init__(self, g: Writer, model: ir.Model, bound: Bound, facts: Facts) -> None:
         self.g = g
@@ -64,16 +87,21 @@ class Packer:
 
     def _choose(self) -> dict[ir.Node, Plan]:
         """Those worth packing, and all that follow them. What precedes them is packed on demand."""
-        chosen: dict[ir.Node, Plan] = {}
-        for node, plan in self._facts.plans.items():
-            follows = any(source.producer() in chosen for source in plan.sources)
-            if (plan.kind or follows) and node not in self._before_mask:
-                chosen[node] = plan
+        chosen = self._choose_except(self._before_mask)
+        chosen = self._choose_except(self._before_mask | _fillers_for_heads(chosen))
         if not chosen:
             raise ValueError(
                 "found no attention, recurrence or matrix product over the padded batch; "
                 "the model may have had its padding removed already"
             )
+        return chosen
+
+    def _choose_except(self, excluded: set[ir.Node]) -> dict[ir.Node, Plan]:
+        chosen: dict[ir.Node, Plan] = {}
+        for node, plan in self._facts.plans.items():
+            follows = any(source.producer() in chosen for source in plan.sources)
+            if (plan.kind or follows) and node not in excluded:
+                chosen[node] = plan
         return chosen
 
     def _picks_steps(self) -> bool:

@@ -1,5 +1,7 @@
 """`remove_padding` on small graphs that each show one thing."""
 
+import contextlib
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -163,6 +165,31 @@ def test_head_that_reads_the_padding_is_named():
     )
     with pytest.raises(ValueError, match=r"may read the padding: ReduceMean \(node 'pool'\)"):
         ortops.remove_padding(original)
+
+
+@pytest.mark.parametrize("pooling", ["maximum", "attention"])
+def test_head_that_fills_the_padding_first(pooling):
+    def pool(g, hidden):
+        is_kept = g.op("Cast", g.op("Unsqueeze", "attention_mask", [2]), to=onnx.TensorProto.BOOL)
+        hidden = g.op("MatMul", hidden, weights(WIDTH, WIDTH))
+        filled = g.op("Where", is_kept, hidden, -1e9)
+        if pooling == "maximum":
+            return g.op("ReduceMax", filled, axes=[1], keepdims=0)
+        weighted = g.op("Mul", g.op("Softmax", filled, axis=1), hidden)
+        return g.op("ReduceSum", weighted, [1], keepdims=0)
+
+    original = model(spelt_out, pool)
+    warns = pytest.warns(UserWarning, match="for a row with no tokens")
+    with warns if pooling == "attention" else contextlib.nullcontext():
+        packed = ortops.remove_padding(original)
+    assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
+
+
+def test_mask_of_first_pieces_is_not_taken_for_padding():
+    options = {"mask": "first_pieces", "add_inputs": True}
+    tagger = ortops.attach_crf(model(spelt_out, masked=False), weights(10, WIDTH), **options)
+    with pytest.raises(ValueError, match="may mark each word's first piece"):
+        ortops.remove_padding(tagger)
 
 
 @pytest.mark.parametrize("bound", ["mask", "lengths"])
