@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ortops import transitions
+
+SWEEP_BATCHES = [1, 8, 32, 256]
+SWEEP_TAGS = [2, 5, 9, 17, 33, 57, 128, 256, 512, 1024]
+_SWEEP_PAIRS = 2**26  # Large problems get fewer steps, so that the slowest peer takes seconds.
 _PART_OF_SPEECH_SENTENCES = 100
 
 
@@ -75,6 +82,40 @@ class Problem:
     def pairs(self) -> int:
         """How many add+max pairs a plain Viterbi does."""
         return int((self.lengths - 1).sum()) * self.tags**2
+
+
+def sweep(
+    batches: Sequence[int] = SWEEP_BATCHES, tag_counts: Sequence[int] = SWEEP_TAGS
+) -> Iterator[tuple[str, Problem]]:
+    for batch, ragged, tags in itertools.product(batches, (False, True), tag_counts):
+        if ragged and batch == 1:
+            continue
+        steps = int(np.clip(_SWEEP_PAIRS // (batch * tags**2), 3, 128))
+        title = shape_name(batch, steps, tags) + (", ragged" if ragged else "")
+        yield title, Problem.random(batch, steps, tags, ragged)
+
+
+def structured_problems() -> Iterator[tuple[str, Problem]]:
+    """Random scores, where only some moves are allowed, or the others all score alike."""
+
+    def only(allowed: np.ndarray, batch: int, steps: int, outside: float = -np.inf) -> Problem:
+        problem = Problem.random(batch, steps, len(allowed))
+        problem.transition[2:][~allowed] = outside
+        return problem
+
+    def ahead(tags: int) -> np.ndarray:
+        return np.arange(tags) - np.arange(tags)[:, None]
+
+    for (tags, width), outside in itertools.product([(360, 11), (1202, 25)], (-np.inf, -20)):
+        band = np.abs(ahead(tags)) <= width
+        yield f"1,1000,{tags}, band of ±{width}, else {outside}", only(band, 1, 1000, outside)
+    blocks = np.tile(np.abs(ahead(601)) <= 25, (2, 2))
+    yield "1,1000,1202, four bands of ±25", only(blocks, 1, 1000)
+    yield "1,1000,512, left to right", only(np.isin(ahead(512), (0, 1, 2)), 1, 1000)
+    for letters in ("BI", "BIES"):
+        labels = ["O", *(f"{letter}-{kind}" for kind in range(100) for letter in letters)]
+        allowed = np.isfinite(transitions.constrain(None, labels)[2:])
+        yield f"32,128,{len(labels)}, O and {letters} of 100 types", only(allowed, 32, 128)
 
 
 def split_transition(transition: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import importlib.util
-import itertools
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,19 +14,17 @@ import numpy as np
 import onnxruntime
 import overheads
 import peers
+import pitch
 import plot
 import whole_model
 from ceiling import Ceiling
 from peers import Decoder, Result, compare
-from problems import Problem, shape_name
+from problems import SWEEP_BATCHES, SWEEP_TAGS, Problem, shape_name, structured_problems, sweep
 
 from ortops import build
 from ortops._runtime.native import instruction_sets
 
 HEADLINE = [(32, 128, 9), (32, 128, 17), (32, 128, 57), (32, 128, 64), (8, 256, 256)]  # B,T,K
-SWEEP_BATCHES = [1, 8, 32, 256]
-SWEEP_TAGS = [2, 5, 9, 17, 33, 57, 128, 256, 512, 1024]
-SWEEP_PAIRS = 2**26  # Large problems get fewer steps, so that the slowest peer takes seconds.
 
 Row = Sequence[str]
 
@@ -117,6 +114,24 @@ def report_instruction_sets(problems: Mapping[str, Problem], rounds: int) -> Non
     table("Instruction sets, µs", ["B,T,K", *decoders], rows())
 
 
+def report_structure(rounds: int) -> None:
+    def rows() -> Iterator[Row]:
+        for title, problem in structured_problems():
+            dense = Problem.random(*problem.emission.shape)
+            ours, on_dense = (
+                compare(each, {"": peers.ours}, rounds)[""] for each in (problem, dense)
+            )
+            yield [title, f"{ours:,.0f}", f"{on_dense / ours:.1f}x"]
+
+    table("Structured transitions", ["B,T,K", "µs", "Against a dense one"], rows())
+    if not importlib.util.find_spec("librosa"):
+        print("Missing peer: librosa.")
+        return
+    times = compare(pitch.problem(), {"ortops": peers.ours, "librosa": pitch.by_librosa}, rounds)
+    ratio = times["librosa"] / times["ortops"]
+    print(f"\npYIN's problem, in double: {times['ortops']:,.0f} µs; librosa takes {ratio:.0f}x")
+
+
 def report_other_ops(rounds: int) -> None:
     shape = (32, 128, 57)
     problem = Problem.random(*shape)
@@ -167,17 +182,12 @@ def report_sweep(
     points = []
 
     def rows() -> Iterator[Row]:
-        for batch, ragged, tags in itertools.product(batches, (False, True), tag_counts):
-            if ragged and batch == 1:
-                continue
-            steps = int(np.clip(SWEEP_PAIRS // (batch * tags**2), 3, 128))
-            problem = Problem.random(batch, steps, tags, ragged)
+        for title, problem in sweep(batches, tag_counts):
+            batch, _, tags = problem.emission.shape
+            ragged = title.endswith("ragged")
             times = contest.times(problem, rounds)
             for decoder, time in times.items():
                 points.append(plot.Point(batch, ragged, decoder, tags, problem.pairs / time))
-            title = shape_name(batch, steps, tags)
-            if ragged:
-                title += ", ragged"
             yield contest.row(title, problem, times)
 
     table("Sweep", contest.header(), rows())
@@ -209,6 +219,8 @@ def main() -> None:
     random_problems = {shape_name(*shape): Problem.random(*shape) for shape in HEADLINE}
     report_headline(contest, random_problems | real_problems(data), rounds)
     report_instruction_sets(random_problems, rounds)
+    if not arguments.smoke:
+        report_structure(rounds=3)
     report_other_ops(rounds)
     table("Overheads and threads", ["What", "Result"], overheads.measure(rounds))
     if data is not None:

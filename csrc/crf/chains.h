@@ -15,6 +15,29 @@ inline int group_size(int64_t tags, int64_t sequences) {
   return 16;
 }
 
+// What each lane of a vector holds: a Group's method.
+enum Method { kTagsInLanes, kSequencesInLanes };
+
+// Takes a vector's worth of sequences at a time: in lanes if lanes_pay(group), and otherwise only
+// `size` of them.
+template <class LanesPay>
+std::vector<Group> plan_groups(const std::vector<Sequence>& sorted, int lanes, int size,
+                               LanesPay lanes_pay) {
+  std::vector<Group> groups;
+  int64_t planned = 0;
+  while (planned < length_of(sorted)) {
+    const int64_t count = std::min<int64_t>(lanes, length_of(sorted) - planned);
+    Group group{sorted.data() + planned, static_cast<int>(count), kSequencesInLanes};
+    if (!lanes_pay(group)) {
+      group.method = kTagsInLanes;
+      group.count = std::min(group.count, size);
+    }
+    groups.push_back(group);
+    planned += group.count;
+  }
+  return groups;
+}
+
 // Runs solve(group), which returns false if it met NaN or +inf, and refuses the call if any did.
 // `cost` is the work of one step, relative to Viterbi's.
 inline void solve_groups(Call& call, const CrfInput& input, const std::vector<Group>& groups,
@@ -34,6 +57,7 @@ class Chains {
   Chains(const CrfInput& input, const Group& group, int64_t width, HistoryRows history_rows) {
     struct Parts {
       int64_t history;
+      int64_t spare;
       int64_t staging;
       int64_t path;
     };
@@ -43,6 +67,7 @@ class Chains {
       const int64_t staged_rows = input.in_place<Real>(sequence) ? 0 : sequence.length;
       const int64_t path_length = sequence.holes ? sequence.length : 0;
       parts[c].history = scratch_.reserve<Real>(history_rows(c), width);
+      parts[c].spare = scratch_.reserve<Real>(2, width);
       parts[c].staging = scratch_.reserve<Real>(staged_rows, input.tags);
       parts[c].path = scratch_.reserve<int64_t>(path_length, 1);
     }
@@ -53,6 +78,8 @@ class Chains {
       chain.emission = input.rows(sequence, scratch_.part<Real>(parts[c].staging));
       chain.steps = sequence.length;
       chain.history = scratch_.part<Real>(parts[c].history);
+      chain.spare = scratch_.part<Real>(parts[c].spare);
+      chain.marginals = nullptr;
       chain.path = sequence.holes ? scratch_.part<int64_t>(parts[c].path) : nullptr;
       chain.score = 0;
       chain.error = 0;

@@ -2,8 +2,8 @@
 //
 // Viterbi's algorithm. With a label, `path` says instead where the best path agrees with it.
 // This file plans which loops decode each group of sequences: those with a tag in each lane
-// (loops/viterbi.h), or those with a sequence in each (loops/viterbi_lanes.h). Both add in the
-// same order and break ties alike, so the plan changes no bit of the result.
+// (loops/viterbi.h, loops/few_tags.h), or those with a sequence in each (loops/viterbi_lanes.h).
+// All add in the same order and break ties alike, so the plan changes no bit of the result.
 #include <cmath>
 
 #include "core/constant_cache.h"
@@ -16,24 +16,31 @@ namespace {
 enum Input { kLabel = kSharedInputCount };
 enum Output { kPath, kScore };
 
-// What each lane of a vector holds: a Group's method.
-enum Method { kTagsInLanes, kSequencesInLanes };
-
-// Beyond this, a step's scores and weights outgrow the first-level cache.
-constexpr int64_t kMaxLaneTags = 40;
-
 // Whether a sequence in each lane beats a tag in each, by rough counts of vector operations.
-bool lanes_pay(const Group& group, int64_t tags, int64_t lanes) {
+template <class Real>
+bool lanes_pay(const Group& group, int64_t tags, const Kernels<Real>& kernels) {
+  const int64_t lanes = kernels.lanes;
   // This takes as long as the longest sequence, however few lanes are busy.
   const int64_t with_sequences = group.longest() * (tags * tags + 10 * tags + 2 * lanes);
   const int64_t with_tags = group.total_steps() * (divide_up(tags, lanes) * (tags + 6) + 22);
   return with_sequences < with_tags;
 }
 
-// Whether the last group is one full vector of sequences. The loops take two at once.
-bool awaits_second_vector(const std::vector<Group>& groups, int lanes) {
-  if (groups.empty()) return false;
-  return groups.back().method == kSequencesInLanes && groups.back().count == lanes;
+// The loops take two vectors of sequences at once.
+std::vector<Group> paired(std::vector<Group> groups, int lanes) {
+  size_t kept = 0;
+  for (const Group group : groups) {
+    Group* last = kept > 0 ? &groups[kept - 1] : nullptr;
+    const bool awaits_second = last && last->method == kSequencesInLanes && last->count == lanes;
+    if (awaits_second && group.method == kSequencesInLanes) {
+      last->count += group.count;
+    } else {
+      groups[kept] = group;
+      ++kept;
+    }
+  }
+  groups.resize(kept);
+  return groups;
 }
 
 template <class Real>
@@ -41,24 +48,25 @@ std::vector<Group> plan(const CrfInput& input, const std::vector<Sequence>& sort
   const Kernels<Real>& kernels = input.kernels<Real>();
   const int size = group_size(input.tags, length_of(sorted));
   if (!kernels.viterbi_in_lanes || input.tags > kMaxLaneTags) return split_evenly(sorted, size);
+  const auto pays = [&](const Group& group) { return lanes_pay(group, input.tags, kernels); };
+  return paired(plan_groups(sorted, kernels.lanes, size, pays), kernels.lanes);
+}
 
-  std::vector<Group> groups;
-  int64_t planned = 0;
-  while (planned < length_of(sorted)) {
-    const int64_t count = std::min<int64_t>(kernels.lanes, length_of(sorted) - planned);
-    Group group{sorted.data() + planned, static_cast<int>(count), kSequencesInLanes};
-    if (!lanes_pay(group, input.tags, kernels.lanes)) {
-      group.method = kTagsInLanes;
-      group.count = std::min(group.count, size);
-      groups.push_back(group);
-    } else if (awaits_second_vector(groups, kernels.lanes)) {
-      groups.back().count += group.count;
-    } else {
-      groups.push_back(group);
-    }
-    planned += group.count;
-  }
-  return groups;
+// Whether chains that take turns would still be slower than each with its back-pointers.
+template <class Real>
+bool has_few_tags(const Group& group, int64_t tags, const Kernels<Real>& kernels) {
+  return tags <= kernels.few_tags && group.count <= 3;
+}
+
+// Whether vectors of half the width do better, since the wide ones would be mostly empty.
+bool suits_narrow(const CrfInput& input) {
+  const int64_t lanes = input.kernels<float>().lanes;
+  const int64_t half = lanes / 2;
+  const int64_t count = input.sequences.count();
+  if (input.emission.type == DType::Double || input.tags > lanes + half) return false;
+  const bool has_tags_in_lanes = count <= half / 2;
+  if (has_tags_in_lanes) return input.tags <= half || input.tags > lanes;
+  return count <= half || (count > lanes && count <= lanes + half);
 }
 
 // Writes the group's rows of `path`, and its scores unless `score` is null. False if a score is
@@ -80,6 +88,8 @@ bool decode(const CrfInput& input, const Weights<Real>& weights, const Group& gr
 
   if (in_lanes) {
     if (!kernels.viterbi_in_lanes(weights, chains.data(), group.count)) return false;
+  } else if (has_few_tags(group, input.tags, kernels)) {
+    if (!kernels.viterbi_of_few_tags(weights, chains.data(), group.count)) return false;
   } else {
     if (!kernels.forward(weights, chains.data(), group.count)) return false;
     kernels.walk_back(weights, chains.data(), group.count);
@@ -115,15 +125,21 @@ template <class Real>
 class Decoding final : public Kernel {
  public:
   explicit Decoding(const Node& node)
-      : weights_(node.is_constant(kTransition)), pad_value_(node.integer("pad_value")) {}
+      : is_constant_(node.is_constant(kTransition)),
+        weights_(is_constant_),
+        narrow_weights_(is_constant_),
+        pad_value_(node.integer("pad_value")) {}
 
   void run(Call& call) const override {
-    const CrfInput input(call, table_);
+    CrfInput input(call, table_);
+    const bool is_narrow = narrow_table_ && suits_narrow(input);
+    if (is_narrow) input.use_table(*narrow_table_);
     const Sequences& sequences = input.sequences;
     const Tensor* label = call.optional_input(kLabel);
     if (label) check_label(*label, sequences);
     std::optional<PackedWeights<Real>> owner;
-    const Weights<Real>& weights = weights_.get(input, owner);
+    const auto& cache = is_narrow ? narrow_weights_ : weights_;
+    const Weights<Real>& weights = cache.get(TransitionSource{input, is_constant_}, owner);
 
     const Shape shape = sequences.packed() ? sequences.step_shape({1}) : sequences.step_shape();
     int64_t* path = call.output<int64_t>(kPath, shape);
@@ -142,7 +158,10 @@ class Decoding final : public Kernel {
 
  private:
   const KernelTable& table_ = select_kernels();
+  const KernelTable* narrow_table_ = select_narrow_kernels();
+  bool is_constant_;
   ConstantCache<PackedWeights<Real>> weights_;
+  ConstantCache<PackedWeights<Real>> narrow_weights_;
   int64_t pad_value_;
 };
 

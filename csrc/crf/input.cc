@@ -31,10 +31,10 @@ bool is_score(Real value) {
 }  // namespace
 
 void declare_shared_inputs(Op& op, DType type) {
-  // Few tags go in lanes, and many are pruned.
-  op.size("K", "1..20|1..20|1..20|1..20|1..72|1..72|1..72|1..200");
-  op.size("B", "0..41");
-  op.size("T", "0..39");
+  // Few tags go in lanes, and many are pruned or sifted. A lone sequence has loops of its own.
+  op.size("K", "1..20|1..20|1..20|1..20|1..72|1..72|1..72|1..200|180..230");
+  op.size("B", "0..41|0..41|1..3|1");
+  op.size("T", "0..39|30..70");
   op.input("emission", type, "rows,K").holding(Content::Scores);
   op.input("transition", type, "K+2,K").holding(Content::Scores);
   op.input("lengths", DType::Int64).optional().holding(Content::Lengths);
@@ -47,7 +47,7 @@ CrfInput::CrfInput(const Call& call, const KernelTable& table)
       transition(call.input(kTransition)),
       sequences(check_shapes(call)),
       tags(emission.shape.back()),
-      table_(table) {}
+      table_(&table) {}
 
 template <class Real>
 void CrfInput::read(const Tensor& tensor, int64_t first, int64_t count, Real* to) const {
@@ -56,7 +56,7 @@ void CrfInput::read(const Tensor& tensor, int64_t first, int64_t count, Real* to
   } else if (tensor.type == DType::Float) {
     std::copy_n(tensor.as<float>() + first, count, to);
   } else if constexpr (std::is_same_v<Real, float>) {
-    table_.widen_halves(tensor.as<uint16_t>() + first, to, count);
+    table_->widen_halves(tensor.as<uint16_t>() + first, to, count);
   } else {
     // Halves reach double by way of float.
     std::vector<float> floats(static_cast<size_t>(count));

@@ -46,12 +46,15 @@ class CrfInput {
   const Sequences sequences;
   const int64_t tags;
 
+  // Before any transition is packed.
+  void use_table(const KernelTable& table) { table_ = &table; }
+
   template <class Real>
   const Kernels<Real>& kernels() const {
     if constexpr (std::is_same_v<Real, float>) {
-      return table_.floats;
+      return table_->floats;
     } else {
-      return table_.doubles;
+      return table_->doubles;
     }
   }
 
@@ -84,7 +87,7 @@ class CrfInput {
   void read(const Tensor& tensor, int64_t first, int64_t count, Real* to) const;
   void check_row(const Tensor& tensor, int64_t row, Shape position) const;
 
-  const KernelTable& table_;
+  const KernelTable* table_;
 };
 
 }  // namespace ortops::crf

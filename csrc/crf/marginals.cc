@@ -8,6 +8,7 @@
 #include "core/constant_cache.h"
 #include "crf/chains.h"
 #include "crf/log_marginals.h"
+#include "crf/long_marginals.h"
 #include "crf/transition.h"
 
 namespace ortops::crf {
@@ -20,8 +21,8 @@ constexpr int64_t kLongestInFloat = 1024;
 
 // The transition in double, which most calls never need.
 struct DoubleTransition {
-  explicit DoubleTransition(const CrfInput& input)
-      : odds(input), values(input.read_transition<double>()) {}
+  explicit DoubleTransition(const TransitionSource& source)
+      : odds(source), values(source.input.read_transition<double>()) {}
 
   PackedOdds<double> odds;
   std::vector<double> values;
@@ -30,22 +31,41 @@ struct DoubleTransition {
 // Gets it when the first of a call's threads asks.
 class LazyDoubleTransition {
  public:
-  LazyDoubleTransition(const ConstantCache<DoubleTransition>& cache, const CrfInput& input)
-      : cache_(cache), input_(input) {}
+  LazyDoubleTransition(const ConstantCache<DoubleTransition>& cache, const TransitionSource& source)
+      : cache_(cache), source_(source) {}
 
   const DoubleTransition& get() {
     const std::lock_guard lock(mutex_);
-    if (!transition_) transition_ = &cache_.get(input_, owner_);
+    if (!transition_) transition_ = &cache_.get(source_, owner_);
     return *transition_;
   }
 
  private:
   const ConstantCache<DoubleTransition>& cache_;
-  const CrfInput& input_;
+  const TransitionSource source_;
   std::mutex mutex_;
   std::optional<DoubleTransition> owner_;
   const DoubleTransition* transition_ = nullptr;
 };
+
+// Whether a sequence in each lane beats a tag in each, by rough counts of vector operations.
+bool lanes_pay(const Group& group, int64_t tags, int64_t lanes) {
+  if (group.longest() > kLongestInFloat) return false;
+  const int64_t with_sequences = group.longest() * (tags * tags + 24 * tags + 40);
+  const int64_t with_tags = group.total_steps() * (divide_up(tags, lanes) * (tags + 30) + 80);
+  return with_sequences < with_tags;
+}
+
+template <class Real>
+std::vector<Group> plan(const CrfInput& input, const std::vector<Sequence>& sorted) {
+  const Kernels<Real>& kernels = input.kernels<Real>();
+  const int size = group_size(input.tags, length_of(sorted));
+  const bool fits_lanes = kernels.forward_backward_in_lanes && input.tags <= kMaxLaneTags;
+  if (!fits_lanes) return split_evenly(sorted, size);
+  return plan_groups(sorted, kernels.lanes, size, [&](const Group& group) {
+    return lanes_pay(group, input.tags, kernels.lanes);
+  });
+}
 
 // Solves the groups of one call. Its functions return false if they meet NaN or +inf.
 template <class Real>
@@ -62,22 +82,66 @@ struct Solver {
     if (!float_odds || group.longest() > kLongestInFloat) return solve_in_double(group);
     Sequence doubtful[kMaxGroup];
     int doubtful_count = 0;
-    const bool valid = attempt(*float_odds, group, [&](const Sequence& sequence, Chain<float>&) {
+    const auto note_doubt = [&](const Sequence& sequence, Chain<float>&) {
       doubtful[doubtful_count] = sequence;
       ++doubtful_count;
       return true;
-    });
+    };
+    const bool valid = group.method == kSequencesInLanes ? attempt_in_lanes(group, note_doubt)
+                                                         : attempt(*float_odds, group, note_doubt);
     if (!valid) return false;
     return doubtful_count == 0 || solve_in_double(Group{doubtful, doubtful_count});
   }
 
-  bool solve_in_double(const Group& group) const {
+  bool solve_in_double(Group group) const {
     const DoubleTransition& transition = double_transition.get();
     const Odds<double>& odds = transition.odds;
-    return attempt(odds, group, [&](const Sequence& sequence, Chain<double>& chain) {
+    const auto in_logarithms = [&](const Sequence& sequence, Chain<double>& chain) {
       log_marginals(transition.values.data(), odds.tags, odds.stride, chain);
       return write(sequence, chain, odds.stride);
+    };
+    for (; group.count > 0 && is_long(group[0], odds); group = {group.first + 1, group.count - 1}) {
+      const Sequence& sequence = group[0];
+      const std::optional<LongResult> result = long_marginals(input, odds, sequence, marginals);
+      if (!result) return false;
+      if (holds(*result)) {
+        if (!write_total(sequence, result->score)) return false;
+        continue;
+      }
+      Chains<double> chain(input, {&sequence, 1}, odds.stride,
+                           [&](int) { return sequence.length; });
+      if (!in_logarithms(sequence, chain[0])) return false;
+    }
+    return group.count == 0 || attempt(odds, group, in_logarithms);
+  }
+
+  // As `attempt`, in float with a sequence in each lane.
+  template <class FallBack>
+  bool attempt_in_lanes(const Group& group, FallBack fall_back) const {
+    const Kernels<float>& kernels = input.kernels<float>();
+    const int64_t shared = kernels.vectors_in_lanes(group.longest(), input.tags);
+    // Rows with holes between them are staged, at the end of their chain's history.
+    const auto shared_part = [&](int c) { return c == 0 ? shared : 0; };
+    Chains<float> chains(input, group, kernels.lanes, [&](int c) {
+      const int64_t staged = group[c].holes ? group[c].length * input.tags : 0;
+      return shared_part(c) + divide_up(staged, kernels.lanes);
     });
+    for (int c = 0; c < group.count; ++c) {
+      chains[c].marginals = chains[c].history + shared_part(c) * kernels.lanes;
+      if constexpr (std::is_same_v<Real, float>) {
+        if (!group[c].holes) chains[c].marginals = marginals + group[c].first_row * input.tags;
+      }
+    }
+    if (!kernels.forward_backward_in_lanes(*float_odds, chains.data(), group.count)) return false;
+
+    for (int c = 0; c < group.count; ++c) {
+      Chain<float>& chain = chains[c];
+      if (group[c].holes) copy_rows(group[c], chain.marginals, input.tags);
+      const bool valid =
+          holds(chain) ? write_total(group[c], chain.score) : fall_back(group[c], chain);
+      if (!valid) return false;
+    }
+    return true;
   }
 
   // Writes the results that hold on odds in `Work`, and hands each other sequence to `fall_back`.
@@ -87,12 +151,14 @@ struct Solver {
     Chains<Work> chains(input, group, odds.stride, [&](int c) {
       return kernels.forward_backward_rows(group[c].length, odds.stride);
     });
-    if (!kernels.forward_backward(odds, chains.data(), group.count)) return false;
+    if (!kernels.forward_backward(odds, chains.data(), group.count, /*before=*/nullptr))
+      return false;
 
     for (int c = 0; c < group.count; ++c) {
       Chain<Work>& chain = chains[c];
-      const bool holds = chain.error < kTolerance && std::isfinite(chain.score);
-      const bool valid = holds ? write(group[c], chain, odds.stride) : fall_back(group[c], chain);
+      const bool is_accurate = holds(chain);
+      const bool valid =
+          is_accurate ? write(group[c], chain, odds.stride) : fall_back(group[c], chain);
       if (!valid) return false;
     }
     return true;
@@ -100,13 +166,26 @@ struct Solver {
 
   template <class Work>
   bool write(const Sequence& sequence, const Chain<Work>& chain, int64_t stride) const {
-    const auto total = static_cast<Real>(chain.score);
-    if (std::isnan(total) || total == INFINITY) return false;
-    log_partition[sequence.index] = total;
+    copy_rows(sequence, chain.history, stride);
+    return write_total(sequence, chain.score);
+  }
+
+  template <class Work>
+  void copy_rows(const Sequence& sequence, const Work* rows, int64_t stride) const {
     sequence.for_each_row([&](int64_t step, int64_t row) {
-      std::copy_n(chain.history + step * stride, input.tags, marginals + row * input.tags);
+      std::copy_n(rows + step * stride, input.tags, marginals + row * input.tags);
     });
-    return true;
+  }
+
+  bool write_total(const Sequence& sequence, double score) const {
+    const auto total = static_cast<Real>(score);
+    log_partition[sequence.index] = total;
+    return !std::isnan(total) && total != INFINITY;
+  }
+
+  template <class Result>
+  static bool holds(const Result& result) {
+    return result.error < kTolerance && std::isfinite(result.score);
   }
 };
 
@@ -114,19 +193,21 @@ template <class Real>
 class Marginals final : public Kernel {
  public:
   explicit Marginals(const Node& node)
-      : float_odds_(node.is_constant(kTransition)),
-        double_transition_(node.is_constant(kTransition)) {}
+      : is_constant_(node.is_constant(kTransition)),
+        float_odds_(is_constant_),
+        double_transition_(is_constant_) {}
 
   void run(Call& call) const override {
     const CrfInput input(call, table_);
     const Sequences& sequences = input.sequences;
 
     // Packing the transition checks it, which must happen even if no sequence needs it.
+    const TransitionSource source{input, is_constant_};
     std::optional<PackedOdds<float>> owner;
     const Odds<float>* float_odds = nullptr;
-    LazyDoubleTransition double_transition(double_transition_, input);
+    LazyDoubleTransition double_transition(double_transition_, source);
     if constexpr (std::is_same_v<Real, float>) {
-      float_odds = &float_odds_.get(input, owner);
+      float_odds = &float_odds_.get(source, owner);
     } else {
       double_transition.get();
     }
@@ -138,13 +219,13 @@ class Marginals final : public Kernel {
     fill_padding(sequences, sorted, marginals, input.tags, Real{0});
 
     const Solver<Real> solver{input, float_odds, double_transition, marginals, log_partition};
-    const auto groups = split_evenly(sorted, group_size(input.tags, length_of(sorted)));
-    solve_groups(call, input, groups, /*cost=*/3,
+    solve_groups(call, input, plan<Real>(input, sorted), /*cost=*/3,
                  [&](const Group& group) { return solver.solve(group); });
   }
 
  private:
   const KernelTable& table_ = select_kernels();
+  bool is_constant_;
   ConstantCache<PackedOdds<float>> float_odds_;
   ConstantCache<DoubleTransition> double_transition_;
 };

@@ -18,7 +18,8 @@ template <class Real>
 class NBest final : public Kernel {
  public:
   explicit NBest(const Node& node)
-      : weights_(node.is_constant(kTransition)),
+      : is_constant_(node.is_constant(kTransition)),
+        weights_(is_constant_),
         n_(node.integer("n")),
         pad_value_(node.integer("pad_value")) {
     if (n_ < 1 || n_ > kMaxPaths) fail("n is ", n_, ", but must be 1 to ", kMaxPaths);
@@ -28,7 +29,7 @@ class NBest final : public Kernel {
     const CrfInput input(call, table_);
     const Sequences& sequences = input.sequences;
     std::optional<PackedWeights<Real>> owner;
-    const Weights<Real>& weights = weights_.get(input, owner);
+    const Weights<Real>& weights = weights_.get(TransitionSource{input, is_constant_}, owner);
 
     int64_t* paths = call.output<int64_t>(kPaths, sequences.step_shape({n_}));
     Real* scores = call.output<Real>(kScores, {sequences.count(), n_});
@@ -55,19 +56,28 @@ class NBest final : public Kernel {
   // `scores` are the sequence's own. False if one is +inf.
   bool write_paths(PathRanker<Real>& ranker, const Sequence& sequence, int64_t* paths,
                    Real* scores) const {
-    std::vector<int64_t> tags(static_cast<size_t>(sequence.length));
-    for (int64_t rank = 0; rank < n_; ++rank) {
-      scores[rank] = reported(ranker.advance());
-      if (scores[rank] == INFINITY) return false;
-      if (scores[rank] == -INFINITY) break;
-      ranker.read_path(tags.data());
-      sequence.for_each_row(
-          [&](int64_t step, int64_t row) { paths[row * n_ + rank] = tags[step]; });
+    // A step's ranks lie side by side, so a cache line's worth of paths is written at once.
+    const int64_t most = std::min<int64_t>(n_, 8);
+    std::vector<int32_t> tags(static_cast<size_t>(sequence.length * most));
+    for (int64_t first = 0; first < n_; first += most) {
+      int64_t found = 0;
+      for (; found < std::min(most, n_ - first); ++found) {
+        const Real score = reported(ranker.advance());
+        if (score == INFINITY) return false;
+        scores[first + found] = score;
+        if (score == -INFINITY) break;
+        ranker.read_path(tags.data() + found, most);
+      }
+      sequence.for_each_row([&](int64_t step, int64_t row) {
+        std::copy_n(tags.data() + step * most, found, paths + row * n_ + first);
+      });
+      if (found < most) break;
     }
     return true;
   }
 
   const KernelTable& table_ = select_kernels();
+  bool is_constant_;
   ConstantCache<PackedWeights<Real>> weights_;
   int64_t n_;
   int64_t pad_value_;

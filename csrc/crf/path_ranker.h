@@ -46,11 +46,11 @@ class PathRanker {
     return score_of(current_);
   }
 
-  void read_path(int64_t* tags) {
+  void read_path(int32_t* tags, int64_t stride) {
     Id id = current_;
     for (int64_t step = chain_.steps - 1; step >= 0; --step) {
       id = at(id).before;
-      tags[step] = at(id).tag;
+      tags[step * stride] = at(id).tag;
     }
   }
 
@@ -63,8 +63,8 @@ class PathRanker {
     Real score;
     int32_t tag;
     Id before;      // The same path, a step shorter.
-    Id head;        // The best prefix with this step and tag.
-    Id next;        // The next best one.
+    Id next;        // The next best with this step and tag.
+    Id rival;       // An earlier one with this step and tag; see `follow`.
     Id older_head;  // In a head: that of another tag at this step.
   };
 
@@ -91,8 +91,8 @@ class PathRanker {
   Id add_head(int64_t step, int64_t tag) {
     const Id id = next_id();
     const Id next = step == 0 ? kNone : kUnknown;  // There is only one way to start at a tag.
-    prefixes_.push_back({/*score=*/0, static_cast<int32_t>(tag), /*before=*/kNone, /*head=*/id,
-                         next, /*older_head=*/newest_head_[step]});
+    prefixes_.push_back({/*score=*/0, static_cast<int32_t>(tag), /*before=*/kNone, next,
+                         /*rival=*/kNone, /*older_head=*/newest_head_[step]});
     newest_head_[step] = id;
     return id;
   }
@@ -131,13 +131,13 @@ class PathRanker {
     return at(path).next;
   }
 
-  // Adds the prefix that ranks after `last`, which ends its list so far.
+  // Adds the prefix that ranks after `last`, which ends its list so far. `last` and its rivals are
+  // the latest in that list to come from each tag, so the work does not grow with the rank.
   Id follow(Id last, int64_t step) {
     // Each tag of the step before offers its best prefix that this list has not used.
-    const Id head = at(last).head;
     Real* offers = offers_.as<Real>();
     std::copy_n(best_scores(step - 1), weights_.stride, offers);
-    for (Id id = head; id != kUnknown; id = at(id).next) {
+    for (Id id = last; id != kNone; id = at(id).rival) {
       const Prefix& used = at(at(id).before);
       offers[used.tag] = score_of(used.next);
     }
@@ -145,17 +145,21 @@ class PathRanker {
     const int64_t from = arrive(offers, step, at(last).tag, &score);
     if (score == -INFINITY) return kNone;
 
-    // Find the prefix behind the winning offer.
-    Id before = kUnknown;
-    for (Id id = head; id != kUnknown; id = at(id).next) {
-      const Prefix& used = at(at(id).before);
-      if (used.tag == from) before = used.next;
+    // The new prefix takes the place of the rival that came from the same tag, if there is one.
+    Id rivals = last;
+    Id* link = &rivals;
+    while (*link != kNone && at(at(*link).before).tag != from) link = &at(*link).rival;
+    Id before;
+    if (*link == kNone) {
+      before = best_prefix(step - 1, from);
+    } else {
+      before = at(at(*link).before).next;
+      *link = at(*link).rival;
     }
-    if (before == kUnknown) before = best_prefix(step - 1, from);
 
     const Id id = next_id();
     prefixes_.push_back(
-        {score, at(last).tag, before, head, /*next=*/kUnknown, /*older_head=*/kNone});
+        {score, at(last).tag, before, /*next=*/kUnknown, rivals, /*older_head=*/kNone});
     return id;
   }
 

@@ -11,10 +11,10 @@ Target select_target();
 // The names of all that it runs, best first, separated by commas.
 const char* available_targets();
 
-// The copy of a family's table for select_target().
+// A target's copy of a family's table.
 template <class Table>
-const Table& select_table() {
-  switch (select_target()) {
+const Table& select_table(Target target = select_target()) {
+  switch (target) {
 #ifdef ORTOPS_HAS_AVX512
     case Target::Avx512:
       return Table::avx512;

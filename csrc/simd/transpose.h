@@ -37,20 +37,36 @@ struct Pairs {
   }
 };
 
-// columns[k][lane] = rows[lane][at + k], for k from 0 to 3.
-ORTOPS_INLINE void transpose_four(const float* const* rows, int64_t at, Vec<float>* columns) {
-  const Vec<float> a = load_quarters(rows, at);
-  const Vec<float> b = load_quarters(rows + 1, at);
-  const Vec<float> c = load_quarters(rows + 2, at);
-  const Vec<float> d = load_quarters(rows + 3, at);
+// Within each quarter, the four vectors are the rows of a square, which this transposes.
+ORTOPS_INLINE void transpose_quarters(Vec<float> a, Vec<float> b, Vec<float> c, Vec<float> d,
+                                      Vec<float>* to) {
   const Vec<float> low_ab = shuffle<Pairs<0, 1>>(a, b);
   const Vec<float> high_ab = shuffle<Pairs<2, 3>>(a, b);
   const Vec<float> low_cd = shuffle<Pairs<0, 1>>(c, d);
   const Vec<float> high_cd = shuffle<Pairs<2, 3>>(c, d);
-  columns[0] = shuffle<Pairs<0, 2>>(low_ab, low_cd);
-  columns[1] = shuffle<Pairs<1, 3>>(low_ab, low_cd);
-  columns[2] = shuffle<Pairs<0, 2>>(high_ab, high_cd);
-  columns[3] = shuffle<Pairs<1, 3>>(high_ab, high_cd);
+  to[0] = shuffle<Pairs<0, 2>>(low_ab, low_cd);
+  to[1] = shuffle<Pairs<1, 3>>(low_ab, low_cd);
+  to[2] = shuffle<Pairs<0, 2>>(high_ab, high_cd);
+  to[3] = shuffle<Pairs<1, 3>>(high_ab, high_cd);
+}
+
+// columns[k][lane] = rows[lane][at + k], for k from 0 to 3.
+ORTOPS_INLINE void transpose_four(const float* const* rows, int64_t at, Vec<float>* columns) {
+  transpose_quarters(load_quarters(rows, at), load_quarters(rows + 1, at),
+                     load_quarters(rows + 2, at), load_quarters(rows + 3, at), columns);
+}
+
+// The other way, for the first `count` lanes.
+ORTOPS_INLINE void scatter_four(const Vec<float>* columns, float* const* rows, int count,
+                                int64_t at) {
+  Vec<float> quarters[4];
+  transpose_quarters(columns[0], columns[1], columns[2], columns[3], quarters);
+  ORTOPS_UNROLL
+  for (int lane = 0; lane < kLanes<float>; ++lane) {
+    if (lane >= count) break;
+    const float* quarter = reinterpret_cast<const float*>(quarters + lane % 4) + lane / 4 * 4;
+    __builtin_memcpy(rows[lane] + at, quarter, 4 * sizeof(float));
+  }
 }
 
 }  // namespace

@@ -29,11 +29,13 @@
 #define ORTOPS_INLINE inline
 #define ORTOPS_UNROLL
 #define ORTOPS_UNROLL_TWICE
+#define ORTOPS_UNROLL_FULLY
 #define ORTOPS_INLINE_LAMBDA
 #else
 #define ORTOPS_INLINE [[gnu::always_inline]] inline
 #define ORTOPS_UNROLL _Pragma("GCC unroll 16")
 #define ORTOPS_UNROLL_TWICE _Pragma("GCC unroll 2")
+#define ORTOPS_UNROLL_FULLY _Pragma("GCC unroll 32")
 #define ORTOPS_INLINE_LAMBDA __attribute__((always_inline))
 #endif
 
@@ -108,6 +110,17 @@ ORTOPS_INLINE Vec<T> load(const T* from) {
 template <class V>
 ORTOPS_INLINE void store(Element<V>* to, V vector) {
   *reinterpret_cast<V*>(to) = vector;
+}
+
+// Asks for `count` values, from `distance` values on, to be brought into the cache. They need not
+// exist.
+template <class T>
+ORTOPS_INLINE void prefetch(const T* from, int64_t distance, int64_t count) {
+  constexpr uintptr_t kCacheLine = 64;
+  const uintptr_t first = reinterpret_cast<uintptr_t>(from) + distance * sizeof(T);
+  for (uintptr_t at = 0; at < count * sizeof(T); at += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(first + at));
+  }
 }
 
 // True in the first `count` lanes.

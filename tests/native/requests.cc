@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "notation.h"
+#include "structures.h"
 
 namespace ortops::test {
 namespace {
@@ -164,6 +165,8 @@ class Sampler {
     Array array(port.type, symbols_.shape(port.shape, row_shape_));
     if (port.content == Content::Integers) fill_with_integers(port, array);
     if (holds_reals(port)) fill_with_reals(port, array);
+    const bool is_transition = port.content == Content::Scores && holds_weights(port);
+    if (is_transition && dice_.one_in(3)) give_structure(array, dice_);
     return array;
   }
 

@@ -20,7 +20,7 @@
 #include "crf/kernels.h"
 #include "simd/exp.h"
 #include "simd/lanes.h"
-#include "simd/product.h"
+#include "simd/sparse_product.h"
 
 namespace ortops::crf {
 namespace {
@@ -33,12 +33,38 @@ constexpr Real kFloor = Floor<Real>::kValue;
 // The usual ring, for simd/product.h, but with totals that start from the floor.
 template <class Real>
 struct FlooredSumProduct {
-  ORTOPS_INLINE Vec<Real> first(Vec<Real> a, Vec<Real> w) const {
-    return next(splat(kFloor<Real>), a, w);
-  }
+  ORTOPS_INLINE Vec<Real> first(Vec<Real> a, Vec<Real> w) const { return next(empty(), a, w); }
   ORTOPS_INLINE Vec<Real> next(Vec<Real> total, Vec<Real> a, Vec<Real> w) const {
     return multiply_add(a, w, total);
   }
+  ORTOPS_INLINE Vec<Real> empty() const { return splat(kFloor<Real>); }
+  ORTOPS_INLINE Vec<Real> nothing() const { return Vec<Real>{}; }
+  ORTOPS_INLINE Vec<Real> join(Vec<Real> a, Vec<Real> b) const { return a + b; }
+};
+
+// The most that the floors can add at one step, in a row of this width.
+template <class Real>
+ORTOPS_INLINE double floors_of_a_step(int64_t width) {
+  return 8.0 * kFloor<Real> * static_cast<double>(width);
+}
+
+// Takes a logarithm only when the product nears the end of its range.
+class LogOfProduct {
+ public:
+  ORTOPS_INLINE void multiply(double factor) {
+    const double product = product_ * factor;
+    if (product > 1e-200 && product < 1e200) {
+      product_ = product;
+      return;
+    }
+    logarithm_ += __builtin_log(product_) + __builtin_log(factor);
+    product_ = 1;
+  }
+  ORTOPS_INLINE double value() const { return logarithm_ + __builtin_log(product_); }
+
+ private:
+  double logarithm_ = 0;
+  double product_ = 1;
 };
 
 // One chain's work between two matrix products.
@@ -65,6 +91,8 @@ class Trellis {
 
   ORTOPS_INLINE void set_product(int64_t vector, Vec<Real> total) { product_[vector] = total; }
 
+  void copy_product(Real* to) const { __builtin_memcpy(to, product_, vectors_ * sizeof *product_); }
+
   // The odds of starting, or of stopping, stand in for the first product of a pass.
   void begin_with(const Real* odds) {
     for (int64_t v = 0; v < vectors_; ++v)
@@ -77,7 +105,9 @@ class Trellis {
     const Real shift = exponentiate_emissions(step, emitted, validity);
     Vec<Real>* alpha = alpha_ + step * vectors_;
     scales_[step] = weigh(emitted, alpha);
-    chain_->score += static_cast<double>(shift) + __builtin_log(scales_[step]);
+    chain_->score += static_cast<double>(shift);
+    all_scales_.multiply(scales_[step]);
+    if (step == chain_->steps - 1) chain_->score += all_scales_.value();
     return reinterpret_cast<const Real*>(alpha);
   }
 
@@ -93,7 +123,7 @@ class Trellis {
     const Real overlap = sum_of_lanes(total)[0];
     // At the last step the product is the odds of stopping, which complete the log partition.
     if (step == chain_->steps - 1) chain_->score += __builtin_log(overlap);
-    const double floors = 8.0 * kFloor<Real> * static_cast<double>(vectors_ * kLanes<Real>);
+    const double floors = floors_of_a_step<Real>(vectors_ * kLanes<Real>);
     chain_->error += floors / overlap / scales_[step];
     scales_[step] = overlap;
     weigh(emitted_ + step * vectors_, beta_);
@@ -158,46 +188,98 @@ class Trellis {
   Vec<Real>* product_;
   Vec<Real>* beta_;
   Real* scales_;
+  LogOfProduct all_scales_;
 };
 
-// Not inlined, so that both passes share one copy of the unrolled tiles.
+// Takes a group of chains through one pass or both.
 template <class Real>
-[[gnu::noinline]] void multiply_odds(const Real* const* rows, int count, const Real* panels,
-                                     int64_t tags, Trellis<Real>* trellises) {
-  const int64_t vectors = (tags + kLanes<Real> - 1) / kLanes<Real>;
-  const auto finish = [&](int c, int64_t vector, Vec<Real> total)
-                          ORTOPS_INLINE_LAMBDA { trellises[c].set_product(vector, total); };
-  multiply(FlooredSumProduct<Real>{}, rows, count, panels, tags, vectors, finish);
+class Passes {
+ public:
+  Passes(const Odds<Real>& odds, Chain<Real>* chains, int count)
+      : odds_(odds), chains_(chains), count_(count), vectors_(odds.stride / kLanes<Real>) {
+    for (int c = 0; c < count; ++c) {
+      trellises_[c] = Trellis<Real>(odds, chains[c]);
+      spares_[c] = chains[c].spare;
+    }
+  }
+
+  // False if an emission is NaN or +inf.
+  bool forward() {
+    Validity<Real> validity;
+    begin(odds_.start, odds_.forward);
+    int active = count_;
+    for (int64_t step = 0; step < chains_[0].steps; ++step) {
+      while (chains_[active - 1].steps <= step) --active;
+      if (step > 0) multiply_by(odds_.forward, active);
+      for (int c = 0; c < active; ++c) rows_[c] = trellises_[c].forward(step, validity);
+    }
+    return validity.holds();
+  }
+
+  // Each chain goes back from its own last step, so again the shortest end first.
+  void backward() {
+    begin(odds_.stop, odds_.backward);
+    int active = count_;
+    for (int64_t done = 0; done < chains_[0].steps; ++done) {
+      while (chains_[active - 1].steps <= done) --active;
+      if (done > 0) multiply_by(odds_.backward, active);
+      for (int c = 0; c < active; ++c) {
+        rows_[c] = trellises_[c].backward(chains_[c].steps - 1 - done);
+      }
+    }
+    for (int c = 0; c < count_; ++c) trellises_[c].finish();
+  }
+
+  // The product with which the first chain's latest pass would go on.
+  void carry_on(const OddsMatrix<Real>& matrix, Real* product) {
+    multiply_by(matrix, /*active=*/1);
+    trellises_[0].copy_product(product);
+  }
+
+ private:
+  void begin(const Real* ends, const OddsMatrix<Real>& matrix) {
+    for (int c = 0; c < count_; ++c) {
+      trellises_[c].begin_with(ends);
+      if (matrix.sparse) prepare_sparse_scratch(ring_, vectors_, spares_[c]);
+    }
+  }
+
+  // Not inlined, so that both passes share one copy of the unrolled tiles.
+  [[gnu::noinline]] void multiply_by(const OddsMatrix<Real>& matrix, int active) {
+    const auto finish = [&](int c, int64_t vector, Vec<Real> total)
+                            ORTOPS_INLINE_LAMBDA { trellises_[c].set_product(vector, total); };
+    if (matrix.sparse) {
+      multiply_sparse(ring_, rows_, active, *matrix.sparse, vectors_, spares_, finish);
+    } else {
+      multiply(ring_, rows_, active, matrix.panels, odds_.tags, vectors_, finish);
+    }
+  }
+
+  [[maybe_unused]] const FlushToZero flush_{};  // The floors make up for what this drops.
+  const Odds<Real>& odds_;
+  Chain<Real>* const chains_;
+  const int count_;
+  const int64_t vectors_;
+  const FlooredSumProduct<Real> ring_{};
+  Trellis<Real> trellises_[kMaxGroup];
+  const Real* rows_[kMaxGroup];
+  Real* spares_[kMaxGroup];
+};
+
+template <class Real>
+bool forward_backward(const Odds<Real>& odds, Chain<Real>* chains, int count, Real* before) {
+  Passes<Real> passes(odds, chains, count);
+  if (!passes.forward()) return false;
+  passes.backward();
+  if (before) passes.carry_on(odds.backward, before);
+  return true;
 }
 
 template <class Real>
-bool forward_backward(const Odds<Real>& odds, Chain<Real>* chains, int count) {
-  [[maybe_unused]] const FlushToZero flush;  // The floors make up for what this drops.
-  Trellis<Real> trellises[kMaxGroup];
-  const Real* rows[kMaxGroup];
-  Validity<Real> validity;
-
-  for (int c = 0; c < count; ++c) {
-    trellises[c] = Trellis<Real>(odds, chains[c]);
-    trellises[c].begin_with(odds.start);
-  }
-  int active = count;
-  for (int64_t step = 0; step < chains[0].steps; ++step) {
-    while (chains[active - 1].steps <= step) --active;
-    if (step > 0) multiply_odds(rows, active, odds.forward_panels, odds.tags, trellises);
-    for (int c = 0; c < active; ++c) rows[c] = trellises[c].forward(step, validity);
-  }
-  if (!validity.holds()) return false;
-
-  // Each chain goes back from its own last step, so again the shortest end first.
-  for (int c = 0; c < count; ++c) trellises[c].begin_with(odds.stop);
-  active = count;
-  for (int64_t done = 0; done < chains[0].steps; ++done) {
-    while (chains[active - 1].steps <= done) --active;
-    if (done > 0) multiply_odds(rows, active, odds.backward_panels, odds.tags, trellises);
-    for (int c = 0; c < active; ++c) rows[c] = trellises[c].backward(chains[c].steps - 1 - done);
-  }
-  for (int c = 0; c < count; ++c) trellises[c].finish();
+bool forward_only(const Odds<Real>& odds, Chain<Real>& chain, Real* after) {
+  Passes<Real> passes(odds, &chain, /*count=*/1);
+  if (!passes.forward()) return false;
+  passes.carry_on(odds.forward, after);
   return true;
 }
 

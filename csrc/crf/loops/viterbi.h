@@ -7,18 +7,19 @@
 // no back-pointers: walk_back.h finds again the few that it needs.
 //
 // Invariant: each sum is rounded as the recurrence writes it, and a maximum is exact in any order.
-// So the scores are the same on every instruction set, and whether a step is dense or pruned.
+// So the scores are the same on every instruction set, and whichever kind of step makes them.
 #pragma once
-
-#include <cfloat>
 
 #include "crf/kernels.h"
 #include "crf/loops/max_plus.h"
+#include "crf/loops/sifting.h"
 #include "simd/lanes.h"
-#include "simd/product.h"
+#include "simd/sparse_product.h"
 
 namespace ortops::crf {
 namespace {
+
+constexpr int kLoneVectors = 5;
 
 // The forward pass of a group of chains. Each kind of step moves its chains on by one.
 template <class Real>
@@ -30,6 +31,8 @@ class Forward {
     for (int c = 0; c < count; ++c) {
       emission_[c] = chains[c].emission;
       scores_[c] = chains[c].history;
+      spares_[c] = chains[c].spare;
+      if (weights.sparse) prepare_sparse_scratch(ring_, read_.last + 1, spares_[c]);
       for (int64_t vector = 0; vector <= read_.last; ++vector) {
         const Vec<Real> start = load(weights.start + vector * lanes);
         keep(start + read_(emission_[c], vector), scores_[c] + vector * lanes);
@@ -53,34 +56,68 @@ class Forward {
     }
   }
 
-  // Lists the tags that can be a best predecessor, or returns 0 if they exceed `limit`. A tag
-  // cannot if its best move scores -inf, or less than another tag's worst. Rounding keeps the order
-  // of sums, so skipping it changes no bit.
-  ORTOPS_INLINE int list_contenders(int c, int limit, int32_t* contenders) const {
-    const Real* scores = scores_[c];
-    Vec<Real> bar = splat(kLowest);
-    for (int64_t at = 0; at < weights_.stride; at += lanes) {
-      bar = max(bar, load(scores + at) + load(weights_.lowest + at));
-    }
-    bar = splat(max_of_lanes(bar)[0]);  // After a NaN the lanes may differ, and let padding in.
-    if (!(bar[0] >= kLowest)) return 0;
+  // The same for the only chain, if its tags fill so few vectors that each maximum would wait for
+  // the one before. Odd and even predecessors then have maxima of their own.
+  ORTOPS_INLINE void lone_step() {
+    with_constant<kLoneVectors>(read_.last + 1, [&](auto width) ORTOPS_INLINE_LAMBDA {
+      const Real* scores = scores_[0];
+      const Real* moves = weights_.moves;
+      Vec<Real> best[2][width.value];
+      const auto take = [&](int64_t from, Vec<Real>* totals) ORTOPS_INLINE_LAMBDA {
+        ORTOPS_UNROLL
+        for (int v = 0; v < width.value; ++v) {
+          const Vec<Real> move = load(moves + (from * width.value + v) * lanes);
+          totals[v] = ring_.next(totals[v], splat(scores[from]), move);
+        }
+      };
+      ORTOPS_UNROLL
+      for (int v = 0; v < width.value; ++v) best[0][v] = best[1][v] = ring_.nothing();
+      int64_t from = 0;
+      ORTOPS_UNROLL_TWICE
+      for (; from + 1 < weights_.tags; from += 2) {
+        take(from, best[0]);
+        take(from + 1, best[1]);
+      }
+      if (from < weights_.tags) take(from, best[0]);
+      ORTOPS_UNROLL
+      for (int v = 0; v < width.value; ++v) arrive(0, v, max(best[0][v], best[1][v]));
+    });
+    advance(0);
+  }
 
-    int count = 0;
-    for (int64_t first = 0; first < weights_.stride; first += 64) {
-      // A bit for each of 64 tags, set if it reaches the bar.
-      uint64_t bits = 0;
-      for (int64_t at = first; at < smaller(first + 64, weights_.stride); at += lanes) {
-        const Vec<Real> at_best = load(scores + at) + load(weights_.highest + at);
-        bits |= at_least(at_best, bar) << (at - first);
-      }
-      while (bits != 0) {
-        if (count == limit) return 0;
-        contenders[count] = static_cast<int32_t>(first + __builtin_ctzll(bits));
-        ++count;
-        bits &= bits - 1;  // Clears the lowest.
-      }
+  // The same, where most of a tag's moves are its worst. One sum then stands for all of those: it
+  // is the best way in where that tag's move is such a one, and no better where it is not.
+  [[gnu::noinline]] void sparse_step(int count) {
+    Vec<Real> floors[kMaxGroup];
+    for (int c = 0; c < count; ++c) {
+      floors[c] = weights_.has_finite_floor ? best_of_worst(weights_, scores_[c]) : ring_.nothing();
     }
-    return count;
+    const Mask<Real> tail = first_lanes<Real>(read_.tail);
+    const auto finish = [&](int c, int64_t vector, Vec<Real> best) ORTOPS_INLINE_LAMBDA {
+      best = max(best, floors[c]);
+      if (vector == read_.last) best = tail ? best : ring_.nothing();
+      arrive(c, vector, best);
+    };
+    multiply_sparse(ring_, scores_, count, *weights_.sparse, read_.last + 1, spares_, finish);
+    for (int c = 0; c < count; ++c) advance(c);
+  }
+
+  // For chain c, by sifting.h. Returns how many vectors of moves it read.
+  [[gnu::noinline]] int64_t sifted_step(int c) {
+    const auto finish = [&](int64_t vector, Vec<Real> best)
+                            ORTOPS_INLINE_LAMBDA { arrive(c, vector, best); };
+    const int64_t read = Sifter<Real>(weights_, scores_[c]).step(finish);
+    advance(c);
+    return read;
+  }
+
+  // Lists the tags that can be a best predecessor. Returns how many, or less than 1 if they exceed
+  // `limit`. A tag cannot if its best move scores -inf, or less than another tag's worst. Rounding
+  // keeps the order of sums, so skipping it changes no bit.
+  ORTOPS_INLINE int list_contenders(int c, int limit, int32_t* contenders) const {
+    const Vec<Real> bar = max(splat(kLowest<Real>), best_of_worst(weights_, scores_[c]));
+    if (!(bar[0] >= kLowest<Real>)) return 0;  // A NaN.
+    return list_reaching(scores_[c], weights_.highest, 0, weights_.stride, bar, limit, contenders);
   }
 
   // For chain c, from its contenders alone.
@@ -106,11 +143,17 @@ class Forward {
     advance(c);
   }
 
+  // For the first chain. Alone, it has no other work to do while it waits for memory.
+  ORTOPS_INLINE void look_ahead() const {
+    constexpr int64_t kSteps = 3;
+    prefetch(emission_[0], kSteps * weights_.tags, weights_.tags);
+    prefetch(scores_[0], kSteps * weights_.stride, weights_.stride);
+  }
+
   ORTOPS_INLINE bool valid() const { return validity_.holds(); }
 
  private:
   static constexpr int64_t lanes = kLanes<Real>;
-  static constexpr Real kLowest = static_cast<Real>(kIsFloat<Real> ? -FLT_MAX : -DBL_MAX);
 
   // A bad emission or an overflow shows in the score that it produces, so only those need checking.
   ORTOPS_INLINE void keep(Vec<Real> score, Real* to) {
@@ -149,37 +192,68 @@ class Forward {
   Validity<Real> validity_;
   const Real* emission_[kMaxGroup];  // Of the step to come.
   Real* scores_[kMaxGroup];          // Of the last step.
+  Real* spares_[kMaxGroup];
+};
+
+// When to try a shortcut again. Each failure quadruples the wait, so scores that never allow it pay
+// next to nothing.
+class Patience {
+ public:
+  ORTOPS_INLINE explicit Patience(bool may_try) : next_try_(may_try ? 0 : INT64_MAX) {}
+
+  ORTOPS_INLINE bool is_due(int64_t step) const { return step >= next_try_; }
+  ORTOPS_INLINE void note(int64_t step, bool has_paid) {
+    constexpr int64_t kLongestWait = 256;
+    wait_ = has_paid ? 0 : smaller(4 * wait_ + 1, kLongestWait);
+    next_try_ = step + wait_;
+  }
+
+ private:
+  int64_t next_try_;
+  int64_t wait_ = 0;
 };
 
 template <class Real>
 bool forward(const Weights<Real>& weights, Chain<Real>* chains, int count) {
   constexpr int kMostContenders = 128;
-  constexpr int64_t kLongestWait = 256;
-  const int limit = static_cast<int>(smaller(weights.tags * 2 / 5, kMostContenders));
+  const int64_t vectors = weights.stride / kLanes<Real>;
+  const int64_t full_cost = weights.sparse ? weights.sparse->cost : weights.tags * vectors;
+  const int limit = static_cast<int>(smaller(full_cost / vectors * 2 / 5, kMostContenders));
   Forward<Real> pass(weights, chains, count);
 
+  const bool outgrows_cache = is_large(weights, chains[0]);
+
   // With few tags, listing contenders costs as much as it saves.
-  const bool may_prune = weights.tags >= 3 * kLanes<Real>;
-  int64_t next_try = may_prune ? 1 : chains[0].steps;
-  int64_t wait = 0;
+  Patience pruning(weights.tags >= 3 * kLanes<Real>);
+  Patience sifting(weights.strip_highest != nullptr);
   for (int64_t step = 1; step < chains[0].steps; ++step) {
     while (chains[count - 1].steps <= step) --count;  // The shortest chains end first.
-    int dense = count;
-    if (step >= next_try) {
-      // Prune from the last chain on, so that those left for the dense step are adjacent.
+    if (outgrows_cache && count == 1) pass.look_ahead();
+    // Shortcuts take the last chain first, so that those that are left are adjacent.
+    int left = count;
+    if (pruning.is_due(step)) {
       int32_t contenders[kMostContenders];
-      while (dense > 0) {
-        const int found = pass.list_contenders(dense - 1, limit, contenders);
+      while (left > 0) {
+        const int found = pass.list_contenders(left - 1, limit, contenders);
         if (found <= 0) break;
-        pass.pruned_step(dense - 1, contenders, found);
-        --dense;
+        pass.pruned_step(left - 1, contenders, found);
+        --left;
       }
-      // Each failure quadruples the wait, so scores that never allow pruning pay next to nothing.
-      const bool pruned_any = dense < count;
-      wait = pruned_any ? 0 : smaller(4 * wait + 1, kLongestWait);
-      next_try = step + wait;
+      pruning.note(step, /*has_paid=*/left < count);
     }
-    if (dense > 0) pass.dense_step(dense);
+    // Chains share the reads of a dense step, so for several it is harder to beat.
+    const int64_t affordable = full_cost / (left == 1 ? 2 : 5);
+    while (left > 0 && sifting.is_due(step)) {
+      --left;
+      sifting.note(step, /*has_paid=*/pass.sifted_step(left) < affordable);
+    }
+    if (left > 0 && weights.sparse) {
+      pass.sparse_step(left);
+    } else if (left == 1 && vectors <= kLoneVectors) {
+      pass.lone_step();
+    } else if (left > 0) {
+      pass.dense_step(left);
+    }
   }
   return pass.valid();
 }

@@ -12,76 +12,23 @@
 // The sums and the ties are those of viterbi.h and walk_back.h.
 #pragma once
 
-#include "crf/kernels.h"
+#include "crf/loops/in_lanes.h"
 #include "crf/loops/max_plus.h"
-#include "simd/transpose.h"
 
 namespace ortops::crf {
 namespace {
 
-using Floats = Vec<float>;
-constexpr int kChains = kLanes<float>;
-
-// Puts emission values [begin, end) of every chain in its lane.
-ORTOPS_INLINE void transpose_emissions(const Chain<float>* chains, int count, int64_t begin,
-                                       int64_t end, Floats* to) {
-  const float* rows[kChains];
-  ORTOPS_UNROLL
-  for (int lane = 0; lane < kChains; ++lane) rows[lane] = chains[lane < count ? lane : 0].emission;
-  if (end - begin < 4) {
-    for (int64_t at = begin; at < end; ++at) {
-      ORTOPS_UNROLL
-      for (int lane = 0; lane < kChains; ++lane) to[at][lane] = rows[lane][at];
-    }
-    return;
-  }
-  for (int64_t at = begin; at < end - 4; at += 4) transpose_four(rows, at, to + at);
-  // The last four overlap those before them rather than pass the end.
-  transpose_four(rows, end - 4, to + end - 4);
-}
-
-// scores[to] += max over from of (previous[from] + moves[from][to]), for kWidth values of `to`.
-template <int kWidth>
-ORTOPS_INLINE void advance_tags(const MaxPlus<float>& ring, const float* moves, int64_t tags,
-                                int64_t stride, const Floats* previous, Floats* scores,
-                                Validity<float>& validity) {
-  Floats best[kWidth];
-  ORTOPS_UNROLL
-  for (int to = 0; to < kWidth; ++to) best[to] = ring.first(splat(moves[to]), previous[0]);
-  for (int64_t from = 1; from < tags; ++from) {
-    moves += stride;
-    ORTOPS_UNROLL
-    for (int to = 0; to < kWidth; ++to) {
-      best[to] = ring.next(best[to], splat(moves[to]), previous[from]);
-    }
-  }
-  ORTOPS_UNROLL
-  for (int to = 0; to < kWidth; ++to) {
-    scores[to] += best[to];
-    validity.see(scores[to]);
-  }
-}
-
 // For up to one vector of chains. False if a score is NaN or +inf.
 inline bool forward_in_lanes(const Weights<float>& weights, const Chain<float>* chains, int count) {
-  // This many steps of transposed emissions stay in the first-level cache.
-  constexpr int64_t kStepsAtOnce = 16;
-  // The tags are split into strips of nearly equal width, whose totals fit the registers.
-  constexpr int kWidest = kRegisters == 16 ? 12 : 16;
   const int64_t tags = weights.tags;
-  const int64_t strips = (tags + kWidest - 1) / kWidest;
-  const int64_t narrow = tags / strips;
-  const int64_t wider_strips = tags % strips;
+  const float* const moves = weights.moves;
   Floats* history = reinterpret_cast<Floats*>(chains[0].history);
+  const LaneProduct times(tags, weights.stride);
   const MaxPlus<float> ring;
   Validity<float> overall;
 
-  int64_t step = 0;
-  while (step < chains[0].steps) {
-    // A block of steps, within which no chain ends.
-    while (chains[count - 1].steps <= step) --count;
-    const int64_t block_end = smaller(chains[count - 1].steps, step + kStepsAtOnce);
-    transpose_emissions(chains, count, step * tags, block_end * tags, history);
+  for_each_block(chains, count, [&](int64_t step, int64_t end, int live) ORTOPS_INLINE_LAMBDA {
+    transpose_emissions(chains, live, step * tags, end * tags, history);
     Validity<float> validity;
     if (step == 0) {
       for (int64_t tag = 0; tag < tags; ++tag) {
@@ -90,21 +37,16 @@ inline bool forward_in_lanes(const Weights<float>& weights, const Chain<float>* 
       }
       ++step;
     }
-    for (; step < block_end; ++step) {
+    for (; step < end; ++step) {
       Floats* scores = history + step * tags;
-      int64_t to = 0;
-      for (int64_t strip = 0; strip < strips; ++strip) {
-        const int64_t width = strip < wider_strips ? narrow + 1 : narrow;
-        with_constant<kWidest>(width, [&](auto constant) ORTOPS_INLINE_LAMBDA {
-          advance_tags<constant.value>(ring, weights.moves + to, tags, weights.stride,
-                                       scores - tags, scores + to, validity);
-        });
-        to += width;
-      }
+      times(ring, scores - tags, moves, [&](int64_t to, Floats best) ORTOPS_INLINE_LAMBDA {
+        scores[to] += best;
+        validity.see(scores[to]);
+      });
     }
-    const Mask<float> idle = ~first_lanes<float>(count);
+    const Mask<float> idle = ~first_lanes<float>(live);
     overall.valid &= validity.valid | idle;
-  }
+  });
   return overall.holds();
 }
 

@@ -10,13 +10,14 @@
 // lowest tag. So the path is the one that stored back-pointers would give.
 #pragma once
 
-#include "crf/kernels.h"
-#include "simd/lanes.h"
+#include "crf/loops/max_plus.h"
 
 namespace ortops::crf {
 namespace {
 
 using namespace simd;
+
+constexpr int64_t kStepsAhead = 4;  // For fetching a long history.
 
 // Up to this many vectors of sums stay in registers, and their comparisons fit one 64-bit word.
 template <class Real>
@@ -86,7 +87,7 @@ int64_t best_sum(const Real* a, const Real* b, int64_t stride, Real* sum) {
 }
 
 template <class Real>
-void walk_back(const Weights<Real>& weights, Chain<Real>* chains, int count) {
+void walk_in_turns(const Weights<Real>& weights, Chain<Real>* chains, int count, bool looks_ahead) {
   const int64_t stride = weights.stride;
   const Real* into = weights.into;
   with_best_sum<Real>(stride, [&](auto best) ORTOPS_INLINE_LAMBDA {
@@ -95,6 +96,7 @@ void walk_back(const Weights<Real>& weights, Chain<Real>* chains, int count) {
     for (int64_t step = chains[0].steps - 1; step >= 0; --step) {
       // One chain's steps wait on each other, so the chains take turns.
       for (int c = 0; c < started; ++c) {
+        if (looks_ahead) prefetch(chains[c].history, (step - kStepsAhead) * stride, stride);
         int64_t* path = chains[c].path + step;
         path[0] = best(chains[c].history + step * stride, into + path[1] * stride, &sum);
       }
@@ -108,6 +110,72 @@ void walk_back(const Weights<Real>& weights, Chain<Real>* chains, int count) {
       }
     }
   });
+}
+
+// A lone chain has none to take turns with, so it is cut into pieces that do. Each but the last
+// starts from a guess, and is then walked again until it meets its first path. Paths soon meet.
+template <class Real>
+void walk_in_pieces(const Weights<Real>& weights, Chain<Real>& chain) {
+  constexpr int kPieces = 4;
+  const int64_t stride = weights.stride;
+  const int64_t length = chain.steps / kPieces;
+  Chain<Real> pieces[kPieces];
+  for (int index = 0; index < kPieces; ++index) {
+    const int64_t first = (kPieces - 1 - index) * length;  // The last is the longest, so it leads.
+    pieces[index].steps = index == 0 ? chain.steps - first : length;
+    pieces[index].history = chain.history + first * stride;
+    pieces[index].path = chain.path + first;
+  }
+  walk_in_turns(weights, pieces, kPieces, is_large(weights, chain));
+  chain.score = pieces[0].score;
+
+  for (int index = 1; index < kPieces; ++index) {
+    const Chain<Real>& piece = pieces[index];
+    for (int64_t step = length - 1; step >= 0; --step) {
+      Real sum;
+      const Real* into = weights.into + piece.path[step + 1] * stride;
+      const int64_t tag = best_sum(piece.history + step * stride, into, stride, &sum);
+      if (tag == piece.path[step]) break;
+      piece.path[step] = tag;
+    }
+  }
+}
+
+// With a sparse transition, it looks first at the few tags whose move is not their worst. If one of
+// those beats all worst moves, no other can win or tie.
+template <class Real>
+void walk_within_reach(const Weights<Real>& weights, Chain<Real>& chain) {
+  const int64_t stride = weights.stride;
+  int64_t tag = weights.tags;  // Stopping.
+  for (int64_t step = chain.steps - 1; step >= 0; --step) {
+    const Real* scores = chain.history + step * stride;
+    const Real* into = weights.into + tag * stride;
+    const Reach reach = weights.reaches[tag];
+    Real floor = -kInfinity<Real>;
+    if (weights.has_finite_floor) {
+      prefetch(scores, -kStepsAhead * stride, stride);
+      floor = best_of_worst(weights, scores)[0];
+    } else {
+      prefetch(scores + reach.first, -kStepsAhead * stride, reach.count);
+    }
+    Real sum;
+    tag = reach.first + best_sum(scores + reach.first, into + reach.first, reach.count, &sum);
+    if (sum <= floor) tag = best_sum(scores, into, stride, &sum);
+    if (step == chain.steps - 1) chain.score = sum;
+    chain.path[step] = tag;
+  }
+}
+
+template <class Real>
+void walk_back(const Weights<Real>& weights, Chain<Real>* chains, int count) {
+  constexpr int64_t kShortestToCut = 32;
+  if (weights.reaches) {
+    for (int c = 0; c < count; ++c) walk_within_reach(weights, chains[c]);
+  } else if (count == 1 && chains[0].steps >= kShortestToCut) {
+    walk_in_pieces(weights, chains[0]);
+  } else {
+    walk_in_turns(weights, chains, count, /*looks_ahead=*/false);
+  }
 }
 
 }  // namespace
