@@ -61,13 +61,15 @@ class Chains {
       int64_t staging;
       int64_t path;
     };
+    const bool may_be_sparse =
+        input.tags >= simd::kFewestSparseVectors * input.kernels<Real>().lanes;
     Parts parts[kMaxGroup];
     for (int c = 0; c < group.count; ++c) {
       const Sequence& sequence = group[c];
       const int64_t staged_rows = input.in_place<Real>(sequence) ? 0 : sequence.length;
       const int64_t path_length = sequence.holes ? sequence.length : 0;
       parts[c].history = scratch_.reserve<Real>(history_rows(c), width);
-      parts[c].spare = scratch_.reserve<Real>(2, width);
+      parts[c].spare = may_be_sparse ? scratch_.reserve<Real>(2, width) : 0;
       parts[c].staging = scratch_.reserve<Real>(staged_rows, input.tags);
       parts[c].path = scratch_.reserve<int64_t>(path_length, 1);
     }

@@ -6,6 +6,9 @@
 
 namespace ortops::simd {
 
+// A matrix whose rows fill fewer vectors is always taken as dense.
+constexpr int64_t kFewestSparseVectors = 3;
+
 // Each entry that counts is in exactly one place: the core, or a term.
 template <class Real>
 struct Sparse {

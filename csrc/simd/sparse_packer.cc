@@ -183,7 +183,7 @@ void write_terms(const Plan& plan, int64_t lanes, Entries<Real>& entries, Real* 
 template <class Real>
 std::unique_ptr<PackedSparse<Real>> PackedSparse<Real>::find(const SparseSource<Real>& source) {
   const int64_t lanes = source.lanes;
-  if (source.size < 3 * lanes) return nullptr;
+  if (source.size < kFewestSparseVectors * lanes) return nullptr;
   const Columns columns = entries_of(source);
   if (columns.empty()) return nullptr;
   Plan plan = cheapest_plan(columns, lanes);

@@ -14,14 +14,18 @@ bool is_close(double got, double wanted, double tolerance) {
   return std::fabs(got - wanted) <= tolerance * (1 + std::fabs(wanted));
 }
 
-void check_against(const Expected& expected, const Answer& got) {
+void check_against(const Op& op, const Expected& expected, const Answer& got) {
   EXPECT(expected.overflows == !got.error.empty());
   for (size_t output = 0; output < expected.outputs.size(); ++output) {
     const Array& actual = got.outputs.at(output);
     const std::vector<double>& wanted = expected.outputs[output];
     EXPECT(actual.size() == length_of(wanted));
     for (int64_t index = 0; index < actual.size(); ++index) {
-      EXPECT(is_close(actual.get(index), wanted[index], expected.tolerance));
+      if (is_close(actual.get(index), wanted[index], expected.tolerance)) continue;
+      std::fprintf(stderr, "%s: %s%s has %.9g at %s, not %.9g\n", op.name, op.outputs[output].name,
+                   text(actual.shape).c_str(), actual.get(index), text(index).c_str(),
+                   wanted[index]);
+      EXPECT(!"equal to the oracle");
     }
   }
 }
@@ -50,7 +54,7 @@ void check(const Sample& sample) {
     use_instruction_set(instruction_set);
     const Answer got = answer(sample.request);
     if (must_succeed && !got.error.empty()) fail("a valid request failed: ", got.error);
-    if (expected) check_against(*expected, got);
+    if (expected) check_against(op, *expected, got);
     check_declared_contents(op, got);
 
     if (!first) first = got;

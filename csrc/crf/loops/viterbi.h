@@ -213,6 +213,12 @@ class Patience {
   int64_t wait_ = 0;
 };
 
+// Several short chains with a middling matrix seldom gain, and cannot make up for a failed try.
+template <class Real>
+ORTOPS_INLINE bool is_worth_sifting(const Weights<Real>& weights, int64_t steps, int count) {
+  return weights.strip_highest && (count == 1 || steps >= 64 || weights.tags >= 768);
+}
+
 template <class Real>
 bool forward(const Weights<Real>& weights, Chain<Real>* chains, int count) {
   constexpr int kMostContenders = 128;
@@ -225,7 +231,7 @@ bool forward(const Weights<Real>& weights, Chain<Real>* chains, int count) {
 
   // With few tags, listing contenders costs as much as it saves.
   Patience pruning(weights.tags >= 3 * kLanes<Real>);
-  Patience sifting(weights.strip_highest != nullptr);
+  Patience sifting(is_worth_sifting(weights, chains[0].steps, count));
   for (int64_t step = 1; step < chains[0].steps; ++step) {
     while (chains[count - 1].steps <= step) --count;  // The shortest chains end first.
     if (outgrows_cache && count == 1) pass.look_ahead();
