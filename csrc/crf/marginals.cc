@@ -1,8 +1,9 @@
 // CrfMarginals: emission, transition, lengths?, offsets?, mask? -> marginals, log_partition.
 //
 // The forward-backward algorithm. A sequence gets the fastest method that is provably accurate
-// for it: odds in float, odds in double (both in loops/forward_backward.h), or logarithms
-// (log_marginals.cc). A result on odds is written only if its error bound is within kTolerance.
+// for it: odds in float (loops/forward_backward.h, or loops/marginals_lanes.h for few tags), odds
+// in double (the same, by way of long_marginals.cc for a long one), or logarithms
+// (log_marginals.cc). A result on odds stays only if its error bound is within kTolerance.
 #include <cmath>
 
 #include "core/constant_cache.h"
@@ -100,8 +101,9 @@ struct Solver {
       log_marginals(transition.values.data(), odds.tags, odds.stride, chain);
       return write(sequence, chain, odds.stride);
     };
-    for (; group.count > 0 && is_long(group[0], odds); group = {group.first + 1, group.count - 1}) {
+    while (group.count > 0 && is_long(group[0], odds)) {
       const Sequence& sequence = group[0];
+      group = {group.first + 1, group.count - 1};
       const std::optional<LongResult> result = long_marginals(input, odds, sequence, marginals);
       if (!result) return false;
       if (holds(*result)) {
@@ -151,8 +153,9 @@ struct Solver {
     Chains<Work> chains(input, group, odds.stride, [&](int c) {
       return kernels.forward_backward_rows(group[c].length, odds.stride);
     });
-    if (!kernels.forward_backward(odds, chains.data(), group.count, /*before=*/nullptr))
+    if (!kernels.forward_backward(odds, chains.data(), group.count, /*before=*/nullptr)) {
       return false;
+    }
 
     for (int c = 0; c < group.count; ++c) {
       Chain<Work>& chain = chains[c];

@@ -50,8 +50,6 @@ class Reader:
 def _checked(text: str, name: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"{name} has more than {MAX_CHARACTERS:,} characters; split it")
-    if "\0" in text:
-        raise ValueError(f"{name} holds a NUL character, so it is not plain text")
     return text
 
 
