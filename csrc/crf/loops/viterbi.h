@@ -143,13 +143,6 @@ class Forward {
     advance(c);
   }
 
-  // For the first chain. Alone, it has no other work to do while it waits for memory.
-  ORTOPS_INLINE void look_ahead() const {
-    constexpr int64_t kSteps = 3;
-    prefetch(emission_[0], kSteps * weights_.tags, weights_.tags);
-    prefetch(scores_[0], kSteps * weights_.stride, weights_.stride);
-  }
-
   ORTOPS_INLINE bool valid() const { return validity_.holds(); }
 
  private:
@@ -227,14 +220,11 @@ bool forward(const Weights<Real>& weights, Chain<Real>* chains, int count) {
   const int limit = static_cast<int>(smaller(full_cost / vectors * 2 / 5, kMostContenders));
   Forward<Real> pass(weights, chains, count);
 
-  const bool outgrows_cache = is_large(weights, chains[0]);
-
   // With few tags, listing contenders costs as much as it saves.
   Patience pruning(weights.tags >= 3 * kLanes<Real>);
   Patience sifting(is_worth_sifting(weights, chains[0].steps, count));
   for (int64_t step = 1; step < chains[0].steps; ++step) {
     while (chains[count - 1].steps <= step) --count;  // The shortest chains end first.
-    if (outgrows_cache && count == 1) pass.look_ahead();
     // Shortcuts take the last chain first, so that those that are left are adjacent.
     int left = count;
     if (pruning.is_due(step)) {
