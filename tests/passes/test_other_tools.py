@@ -137,7 +137,10 @@ def test_static_quantisation_keeps_the_fallback(tmp_path):
 
 def test_dynamic_quantisation(model, tmp_path, quantization):
     ortops.save(model, tmp_path / "float.onnx")
-    quantization.quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx")
+    # With all 8 bits, ONNX Runtime's sums overflow on processors without VNNI.
+    quantization.quantize_dynamic(
+        tmp_path / "float.onnx", tmp_path / "int8.onnx", reduce_range=True
+    )
     quantised = onnx.load(tmp_path / "int8.onnx")
     assert len(quantised.functions) == len(model.functions)
     assert_tags(quantised, 0.2)
