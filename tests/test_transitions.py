@@ -108,3 +108,16 @@ def test_hmmlearn():
 def test_errors(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+@pytest.mark.parametrize(
+    ("transmat", "cause"),
+    [
+        ([[1, 0], [0, 0]], "row 1 sums to 0; for other weights"),
+        ([[1, 0.5], [0, 0.5]], "row 0 sums to 1.5; its columns do"),
+        ([[0, -1], [-1, 0]], "has -1; for logarithms"),
+    ],
+)
+def test_hmm_that_is_no_distribution_names_the_cause(transmat, cause):
+    with pytest.raises(ValueError, match=cause):
+        transitions.from_hmm(transmat)

@@ -85,6 +85,21 @@ def from_paddle_viterbi(transitions: ArrayLike, include_bos_eos_tag: bool = True
     return pack(moves, moves[-1], moves[-2])
 
 
+def _check_probabilities(values: np.ndarray, name: str) -> None:
+    rule = f"{name} must hold probabilities whose rows sum to 1"
+    if (values < 0).any():
+        raise ValueError(f"{rule}, but has {values.min():g}; for logarithms use pack")
+    sums = np.atleast_1d(values.sum(-1))
+    is_off = ~np.isclose(sums, 1, atol=1e-3)
+    if not is_off.any():
+        return
+    row = is_off.argmax()
+    advice = "for other weights, give their logarithms to pack"
+    if values.ndim == 2 and np.allclose(values.sum(0), 1, atol=1e-3):
+        advice = "its columns do, so transpose it"
+    raise ValueError(f"{rule}, but row {row} sums to {sums[row]:g}; {advice}")
+
+
 def from_hmm(transmat: ArrayLike, startprob: ArrayLike | None = None) -> np.ndarray:
     """Probabilities, as in hmmlearn and librosa; the start is uniform if left out.
 
@@ -97,10 +112,7 @@ def from_hmm(transmat: ArrayLike, startprob: ArrayLike | None = None) -> np.ndar
         if startprob is None
         else as_weights(startprob, "startprob", (tags,))
     )
-    for name, values in (("transmat", moves), ("startprob", start)):
-        if (values < 0).any() or not np.allclose(values.sum(-1), 1, atol=1e-3):
-            raise ValueError(
-                f"{name} must hold probabilities whose rows sum to 1; for logarithms use pack"
-            )
+    _check_probabilities(moves, "transmat")
+    _check_probabilities(start, "startprob")
     with np.errstate(divide="ignore"):
         return pack(np.log(moves), np.log(start))
