@@ -40,7 +40,11 @@ def read_table(name: str) -> dict[str, int]:
 
 
 def character_tokenizer() -> tokenizers.Tokenizer:
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(read_table("word.dic"), "OOV"))
+    ids = read_table("word.dic")
+    # The dictionary skips an id, of which older versions of tokenizers complain on standard output.
+    skipped = set(range(max(ids.values()))) - set(ids.values())
+    ids |= {f"unused {number}": number for number in skipped}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, "OOV"))
     any_character = tokenizers.Regex(r"[\s\S]")
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Split(any_character, "isolated")
     return tokenizer
