@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -85,10 +84,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments.run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        # The reader has seen enough. Python would complain when it flushes the rest at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except Exception as error:  # ONNX Runtime's errors have no narrower base class.
         print(f"ortops: {one_line(_reason(error))}", file=sys.stderr)
         return 1

@@ -64,6 +64,14 @@ def _encoding(name: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    try:
+        _tag_files(arguments)
+    except BrokenPipeError:
+        # The reader has seen enough. Python would complain when it flushes the rest at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _tag_files(arguments: argparse.Namespace) -> None:
     if not arguments.model.exists():
         advice = "no such file; `ortops export` writes one from a hub name or a folder"
         raise FileNotFoundError(errno.ENOENT, advice, str(arguments.model))

@@ -78,7 +78,8 @@ class Encoder:
         """The batch is not square, so only the right order of the inputs' axes can work."""
         rows = [_filler(3)] * 2
         faults = []
-        for self._is_time_major in (False, True):
+        for is_time_major in (False, True):
+            self._is_time_major = is_time_major  # The order that works stays.
             try:
                 return self.score(rows)
             except Exception as error:  # ONNX Runtime's errors have no narrower base class.

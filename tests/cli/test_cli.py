@@ -26,6 +26,16 @@ def cli(tmp_path, monkeypatch, capfd):
     return lambda command: (main(command.split()), *capfd.readouterr())
 
 
+def test_closed_pipe_before_the_model_is_written_is_a_failure(cli, monkeypatch):
+    def write(text):
+        raise BrokenPipeError(32, "Broken pipe")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.stdout, "write", write)
+        status = main("attach encoder.onnx --transition w.npy -o a.onnx".split())
+    assert (status, Path("a.onnx").exists()) == (1, False)
+
+
 def test_attach_lower_check_verify(cli):
     parts = {
         "start_transitions": TRANSITION[0],
