@@ -14,6 +14,7 @@
   OP(ragged, sequence_unpad)        \
   OP(ragged, slice_lod_elements)    \
   OP(ragged, slice_lod_levels)      \
+  OP(ragged, sparse_embedding_bag)  \
   OP(tensor, remove_row_elements)   \
   OP(tensor, squeeze)
 // clang-format on

@@ -51,7 +51,7 @@ __all__ = [
 
 def __getattr__(name: str) -> _types.ModuleType:
     """The importers load on first use. `ortops.torch` needs PyTorch, and is slow to import."""
-    if name not in ("paddle", "torch"):
+    if name not in ("crfsuite", "paddle", "torch"):
         raise AttributeError(f"module 'ortops' has no attribute {name!r}")
     return _importlib.import_module(f"ortops.{name}")
 

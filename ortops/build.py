@@ -22,6 +22,7 @@ from ortops._ops.ragged.sequence_pad import sequence_pad
 from ortops._ops.ragged.sequence_unpad import sequence_unpad
 from ortops._ops.ragged.slice_lod_elements import slice_lod_elements
 from ortops._ops.ragged.slice_lod_levels import slice_lod_levels
+from ortops._ops.ragged.sparse_embedding_bag import sparse_embedding_bag
 from ortops._ops.tensor.remove_row_elements import remove_row_elements
 from ortops._ops.tensor.squeeze import squeeze
 from ortops._passes.extend import Graph
@@ -39,6 +40,7 @@ __all__ = [
     "sequence_unpad",
     "slice_lod_elements",
     "slice_lod_levels",
+    "sparse_embedding_bag",
     "squeeze",
     "tag_spans",
     "unpad_and_decode",

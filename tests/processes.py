@@ -45,6 +45,26 @@ def _forked(source, arguments, cwd, env):
         return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
 
 
+# Source that lets a process grow by half a gigabyte more, once it has imported what it needs.
+CAP_MEMORY = """
+import resource
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**29, used + 2**29))
+"""
+
+
+def refusals_under_a_memory_cap(importer, *paths):
+    """The message of the ValueError that `convert` raises for each path."""
+    source = f"""
+for path in sys.argv[1:]:
+    try:
+        {importer}.convert(path)
+    except ValueError as error:
+        print(error)
+"""
+    return python(f"import {importer}{CAP_MEMORY}{source}", *paths).splitlines()
+
+
 def python(source, *arguments, cwd=None, env=None, with_torch=False, fresh=False):
     """Returns what the source printed. Its process must exit cleanly.
 

@@ -141,6 +141,12 @@ def crf(r, emission, **more):
     return r.op("crf_decoding", Emission=emission, Transition=r.weight(5, 3), **more)
 
 
+def like_batch(r, x):
+    return r.op(
+        "fill_constant_batch_size_like", Input=x, shape=[2, -1, 4], output_dim_idx=1, value=1.5
+    )
+
+
 def one_op(kind, *shapes, **attributes):
     """X and Y of the given shapes."""
 
@@ -311,6 +317,12 @@ PROGRAMS.update(
         on_rows("hard_sigmoid", 3, slope=0.7, offset=0.2),
         on_rows("softplus", 3, beta=2.0, threshold=1.0),
         ("relu6", lambda r: r.op("relu6", X=r.op("scale", X=r.rows(3), scale=9.0))),
+        on_rows("swish", 3, beta=2.0),
+        on_rows("hard_swish", 3, threshold=1.0, scale=2.0, offset=0.5),
+        on_rows("relu6", 3, threshold=0.5),
+        on_rows("dropout", 3, dropout_prob=0.0),
+        ("fill like a batch", lambda r: like_batch(r, r.feed((3, 2)))),
+        ("fill like a LoD", lambda r: like_batch(r, r.rows(2))),
     ]
 )
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import onnx
 import onnx_ir as ir
@@ -13,7 +15,8 @@ import onnxruntime
 
 from ortops._graph.load import ModelLike, load
 from ortops._graph.save import to_proto
-from ortops._graph.walk import describe
+from ortops._graph.shapes import listed, shape_of
+from ortops._graph.walk import describe, fed_inputs
 from ortops._ops.spec import DOMAIN
 from ortops._passes.check import infer_and_check
 from ortops._passes.extend import Graph
@@ -21,7 +24,9 @@ from ortops._passes.fallback import embed_fallback
 from ortops._passes.padding.batches import Batches
 from ortops._passes.padding.bound import find_bound
 from ortops._passes.padding.compare import Comparison
+from ortops._passes.padding.own_bound import RECURRENCES, find_own_bound
 from ortops._passes.padding.packer import Outcome, Packer, plan_nodes
+from ortops._passes.padding.plan import Facts
 from ortops._passes.padding.probes import Probes
 from ortops._passes.prepare import prepare
 from ortops._runtime.hosting import open_session
@@ -29,6 +34,7 @@ from ortops._runtime.hosting import open_session
 _ONLY_FATAL = 4
 _FUSED_DOMAIN = "com.microsoft"
 _MOST_NODES_NAMED = 5
+_LARGEST_TRIED = 2**22  # Elements of a computed tensor, for each step of a sequence.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,21 +75,7 @@ def remove_padding_in_place(
     model.graph.sort()
     g = Graph(model)
     batches = Batches(model.graph, find_bound(g, model.graph, mask, lengths, add_inputs))
-    try:
-        facts = plan_nodes(
-            model.graph,
-            Probes(model, batches, lambda probed: _open(probed, threads, optimise=False)),
-        )
-        original = _open(model, threads)
-        comparison = Comparison(model, facts, batches, original)
-    except Exception as error:
-        if type(error).__module__.startswith("onnxruntime"):
-            raise ValueError(
-                "the model does not run on made-up inputs, so it cannot be rewritten safely: "
-                f"{error}"
-            ) from None
-        raise
-
+    facts, original, comparison = _study(model, batches, threads)
     outcome = Packer(g, model, batches.bound, facts).rewrite()
     infer_and_check(model)
     packed = _open(model, threads)
@@ -91,6 +83,81 @@ def remove_padding_in_place(
     if had_fallback:
         embed_fallback(model)
     return Removal(outcome, batches, comparison.longest, original, packed)
+
+
+def remove_padding_exactly(model: ir.Model) -> None:
+    """For an importer, which must keep the results of every input, however that is padded.
+
+    Raises ValueError if it cannot, and the model is then of no use.
+    """
+    g = Graph(model)
+    bound = find_own_bound(g, model.graph)
+    if bound is None:
+        raise ValueError("it has no mask and no lengths, so every step of its input counts")
+    _require_small_tensors(model.graph)
+    batches = Batches(model.graph, bound)
+    facts, _, comparison = _study(model, batches, threads=0)
+    outcome = Packer(g, model, bound, facts, keeps_fillers=True).rewrite()
+    if outcome.saw_padding:
+        kinds = " and ".join(sorted({facts.plans[node].kind or "" for node in outcome.saw_padding}))
+        raise ValueError(
+            f"its {kinds} is not told where the padding is, so the results depend on it. "
+            "remove_padding makes each row give what that sequence gives alone"
+        )
+    infer_and_check(model)
+    with _running():
+        packed = _open(model, threads=0)
+        difference = (
+            comparison.from_original(packed, odd=False)
+            or comparison.from_original(packed, odd=True)
+            or comparison.from_original_on_any_input(packed, _open_part(model, bound.values))
+        )
+    if difference is not None:
+        raise _unsafe(difference, outcome)
+    costly = [node for node in model.graph if node.op_type in RECURRENCES]
+    costly += [node for node in outcome.left_padded if node.op_type == "MatMul"]
+    if costly:
+        warnings.warn(f"the model still works on padding at {named(costly)}", stacklevel=4)
+
+
+def _require_small_tensors(graph: ir.Graph) -> None:
+    """The model is about to be run, and may be a stranger's."""
+    computed = [value for node in graph for value in node.outputs]
+    for value in (*graph.inputs, *computed):
+        fixed_sizes = [size for size in shape_of(value) or () if isinstance(size, int)]
+        if math.prod(fixed_sizes) > _LARGEST_TRIED:
+            raise ValueError(f"{listed([value])} is too large to try the model on made-up inputs")
+
+
+def _open_part(model: ir.Model, values: Sequence[ir.Value]) -> onnxruntime.InferenceSession:
+    part = ir.convenience.extract(model.graph, fed_inputs(model.graph), values)
+    return _open(ir.Model(part, ir_version=model.ir_version), threads=1)
+
+
+def _study(
+    model: ir.Model, batches: Batches, threads: int
+) -> tuple[Facts, onnxruntime.InferenceSession, Comparison]:
+    """Runs the original, to plan its nodes and to have results to compare with."""
+    with _running():
+        facts = plan_nodes(
+            model.graph,
+            Probes(model, batches, lambda probed: _open(probed, threads, optimise=False)),
+        )
+        original = _open(model, threads)
+        return facts, original, Comparison(model, facts, batches, original)
+
+
+@contextlib.contextmanager
+def _running() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.startswith("onnxruntime"):
+            raise ValueError(
+                "the model does not run on made-up inputs, so it cannot be rewritten safely: "
+                f"{error}"
+            ) from None
+        raise
 
 
 def _import_fused_ops(model: ir.Model) -> None:

@@ -1,150 +1,81 @@
-"""Translates a program op by op."""
+"""From a saved model's files to an ONNX model."""
 
 from __future__ import annotations
 
+import dataclasses
 import os
+import warnings
 
-import numpy as np
 import onnx
 import onnx_ir as ir
-import onnx_ir.passes.common
 
+from ortops._api.padding import remove_padding_exactly
 from ortops._graph.save import to_proto
-from ortops._passes.extend import Graph, add_outputs, new_model
-from ortops.paddle import _translators  # noqa: F401  It fills TRANSLATORS.
-from ortops.paddle._program import Operation, Program, locate, read_program
-from ortops.paddle._step import Step
-from ortops.paddle._translation import TRANSLATORS, obstacles
-from ortops.paddle._variable import Lod, UnsupportedError, Variable
+from ortops.paddle._converter import translate
+from ortops.paddle._files import locate, read_program
+from ortops.paddle._program import Program
+from ortops.paddle._step import Settings
+from ortops.paddle._variable import UnsupportedError
 from ortops.paddle._weights import read_weights
 
-# What a translator may raise, since a program may give any attribute any type, and any input any
-# shape.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 DOMAIN_VERSIONS = (1, 2)
 
 
-def convert(path: str | os.PathLike, *, domain_version: int = 2) -> onnx.ModelProto:
-    """Converts a saved inference model.
+def convert(
+    path: str | os.PathLike, *, domain_version: int = 2, keep_padding: bool = False
+) -> onnx.ModelProto:
+    """Converts a saved inference model of Paddle 1, 2 or 3.
 
-    `path` is its folder, its `__model__` or `.pdmodel` file, or the prefix of that file.
+    `path` is its folder, its `__model__`, `.pdmodel` or `.json` file, or the prefix of that file.
 
     A LoD feed `words` becomes the inputs `words` and `words.offsets`. The outputs are the fetched
     tensors in order, then the offsets of those that have a LoD. Raises ValueError with a list of
     everything that is not supported.
 
-    With `domain_version=1` the model runs on a library that has only that version. Its recurrent
-    layers then work on a padded batch.
+    An encoder that takes a padded batch works on the real tokens only, unless `keep_padding` is
+    set. If that would change its results, it keeps its padding, with a warning.
+
+    With `domain_version=1` the model runs on a library that has only that version. Its layers then
+    work on a padded batch.
     """
     if domain_version not in DOMAIN_VERSIONS:
         raise ValueError(f"domain_version is {domain_version!r}, but must be 1 or 2")
+    try:
+        return to_proto(_convert(path, domain_version, keep_padding))
+    except MemoryError:
+        raise ValueError(f"the model at {path} is too large for the memory that is free") from None
+
+
+def _convert(path: str | os.PathLike, domain_version: int, keep_padding: bool) -> ir.Model:
     program_path, combined_weights = locate(path)
     program = read_program(program_path)
-    fetched = program.fetched()
-    if not fetched:
+    if not program.fetched():
         raise ValueError(f"{program_path} fetches nothing, so it is not an inference model")
     weights = read_weights(program, program_path.parent, combined_weights)
 
-    converter = _Converter(program, stays_packed=domain_version > 1)
-    for name in program.fed():
-        converter.feed(name)
-    for name, array in weights.items():
-        converter.store(name, array)
-    for operation in program.operations:
-        if operation.type not in ("feed", "fetch"):
-            converter.translate(operation)
-    if converter.problems:
-        distinct = dict.fromkeys(converter.problems)
-        raise ValueError(f"{program_path} uses what is not supported: {'; '.join(distinct)}")
-    return to_proto(converter.finish(fetched))
+    stays_packed = domain_version > 1
+    loses_padding = stays_packed and not keep_padding and _has_padded_encoder(program)
+    settings = Settings(program.release, stays_packed, loses_padding)
+    try:
+        model = translate(program, weights, settings)
+    except UnsupportedError as error:
+        raise ValueError(f"{program_path} uses what is not supported: {error}") from None
+    if not loses_padding:
+        return model
+
+    try:
+        remove_padding_exactly(model)
+    except Exception as error:  # Whatever stops the rewrite, the translation itself is right.
+        warnings.warn(f"the model still works on padding: {error}", stacklevel=3)
+        return translate(program, weights, dataclasses.replace(settings, will_lose_padding=False))
+    return model
 
 
-class _Converter:
-    """Goes on past what is unsupported, so that all of it can be reported at once."""
-
-    def __init__(self, program: Program, stays_packed: bool) -> None:
-        self.problems: list[str] = []
-        self._program = program
-        self._stays_packed = stays_packed
-        self._in_use = {name for operation in program.operations for name in operation.reads}
-        self._model = new_model()
-        self._g = Graph(self._model)
-        # None stands for the output of something unsupported.
-        self._variables: dict[str, Variable | None] = {}
-
-    def feed(self, name: str) -> None:
-        self._variables[name] = None
-        declared = self._program.variables.get(name)
-        if declared is not None and declared.lod_level > 1:
-            self.problems.append(f"feed {name!r} with a LoD of {declared.lod_level} levels")
-            return
-        if declared is None or declared.dtype is None:
-            self.problems.append(f"feed {name!r} with its type")
-            return
-
-        shape = [
-            size if size >= 0 else f"{name}.size{axis}" for axis, size in enumerate(declared.shape)
-        ]
-        variable = Variable(self._g.input(name, declared.dtype, shape))
-        if declared.lod_level == 1:
-            offsets = self._g.input(f"{name}.offsets", np.int64, [f"{name}.offsets.size0"])
-            variable.lod = Lod(offsets)
-        self._variables[name] = variable
-
-    def store(self, name: str, weight: np.ndarray) -> None:
-        self._variables[name] = Variable(self._g.constant(weight))
-
-    def translate(self, operation: Operation) -> None:
-        results = self._results(operation)
-        for slot, names in operation.outputs.items():
-            for name in names:
-                self._variables[name] = results.get(slot)
-
-    def finish(self, fetched: list[str]) -> ir.Model:
-        taken = {value.name for value in self._model.graph.inputs}
-        tensors: dict[str, ir.Value] = {}
-        offsets: dict[str, ir.Value] = {}
-        for name in fetched:
-            variable = self._read(name)
-            if variable is None:
-                raise ValueError(f"{name!r} is fetched, but its op gives it no value")
-            while taken & {name, f"{name}.offsets"}:  # Fed too, or fetched twice.
-                name += "_"
-            taken |= {name, f"{name}.offsets"}
-            tensors[name] = variable.value
-            if variable.lod is not None:
-                offsets[f"{name}.offsets"] = variable.lod.offsets
-        add_outputs(self._model, tensors | offsets)
-        onnx_ir.passes.common.RemoveUnusedNodesPass()(self._model)
-        return self._model
-
-    def _results(self, operation: Operation) -> dict[str, Variable]:
-        """The variable for each output slot. None at all, if the op cannot be translated."""
-        found = list(obstacles(operation, self._in_use))
-        if found:
-            self.problems += found
-            return {}
-        lacks_an_input = any(self._variables.get(name) is None for name in operation.reads)
-        if lacks_an_input and self.problems:
-            return {}  # It comes after a problem that is already listed.
-
-        try:
-            inputs = {slot: self._read_all(names) for slot, names in operation.inputs.items()}
-            step = Step(self._g, inputs, operation.attributes, self._stays_packed)
-            return TRANSLATORS[operation.type].run(step)
-        except UnsupportedError as error:
-            self.problems.append(f"{operation.type} with {error}")
-            return {}
-        except _MALFORMED as error:
-            made = ", ".join(operation.writes)
-            raise ValueError(
-                f"the {operation.type} op that makes {made} is malformed: {error}"
-            ) from None
-
-    def _read(self, name: str) -> Variable | None:
-        if name not in self._variables:
-            raise ValueError(f"{name!r} is used, but nothing feeds, stores or computes it")
-        return self._variables[name]
-
-    def _read_all(self, names: list[str]) -> list[Variable]:
-        return [variable for variable in map(self._read, names) if variable is not None]
+def _has_padded_encoder(program: Program) -> bool:
+    """A recurrent or a transformer layer, in a model with no LoD."""
+    if any(
+        program.variables[name].lod_level for name in program.fed() if name in program.variables
+    ):
+        return False
+    types = {operation.type for operation in program.operations}
+    return "rnn" in types or {"softmax", "layer_norm"} <= types

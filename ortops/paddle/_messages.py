@@ -12,7 +12,8 @@ Message = Any  # Their classes are made at run time, so a type checker cannot se
 # Field name to number and type. A star repeats. Text is read as bytes, since proto2 does not
 # promise UTF-8.
 _MESSAGES = {
-    "Program": {"blocks": (1, "*Block")},
+    "Program": {"blocks": (1, "*Block"), "version": (4, "Version")},
+    "Version": {"number": (1, "int64")},
     "Block": {"vars": (3, "*Variable"), "ops": (4, "*Op")},
     "Variable": {"name": (1, "bytes"), "type": (2, "VariableType"), "persistable": (3, "bool")},
     "VariableType": {"kind": (1, "int32"), "dense": (3, "DenseTensor")},
@@ -34,8 +35,12 @@ _MESSAGES = {
         "ints": (6, "*int32"),
         "floats": (7, "*float"),
         "b": (10, "bool"),
+        "bools": (11, "*bool"),
         "l": (13, "int64"),
         "longs": (15, "*int64"),
+        "float64s": (16, "*double"),
+        "var_name": (17, "bytes"),
+        "var_names": (18, "*bytes"),
         "float64": (19, "double"),
         "scalar": (20, "Scalar"),
     },
@@ -50,8 +55,10 @@ ATTRIBUTE_FIELDS = {
     3: "ints",
     4: "floats",
     6: "b",
+    7: "bools",
     9: "l",
     11: "longs",
+    12: "float64s",
     15: "float64",
 }
 SCALAR_FIELDS = {1: "b", 2: "i", 3: "r"}
@@ -63,6 +70,7 @@ DENSE_TENSOR = 7  # A kind of variable.
 MAX_RANK = 9  # Paddle's own limit.
 
 # Element types.
+UNSET = -1  # In an attribute: the op chooses.
 INT32 = 2
 INT64 = 3
 FLOAT32 = 5

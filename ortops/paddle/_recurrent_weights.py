@@ -68,14 +68,14 @@ def lstm_weights(
 ) -> Weights:
     """The same for an LSTM. `bias` is without the peepholes."""
     layer = _layer(fc_weight, fc_bias, weight, bias)
-    return layer.changed(lambda rows: _reorder(rows, _LSTM_GATE_ORDER)).for_onnx()
+    return layer.changed(lambda rows: reorder_gates(rows, _LSTM_GATE_ORDER)).for_onnx()
 
 
 def peephole_weights(peepholes: np.ndarray, size: int) -> np.ndarray:
     """P of one direction of an ONNX LSTM."""
     if len(peepholes) != len(_PEEPHOLE_ORDER) * size:
         raise ValueError("with peepholes, Bias must be [1,7H]")
-    return _reorder(peepholes, _PEEPHOLE_ORDER)[None]
+    return reorder_gates(peepholes, _PEEPHOLE_ORDER)[None]
 
 
 def _layer(
@@ -92,6 +92,6 @@ def _layer(
     return _Layer(fc_weight.T, weight.T, input_bias, recurrent_bias)
 
 
-def _reorder(rows: np.ndarray, order: Sequence[int]) -> np.ndarray:
+def reorder_gates(rows: np.ndarray, order: Sequence[int]) -> np.ndarray:
     gates = np.split(rows, len(order))
     return np.concatenate([gates[index] for index in order])

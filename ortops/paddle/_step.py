@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,25 +10,29 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops import build
+from ortops._graph.idioms import cast
 from ortops.paddle._grid import can_stay_on_grid, from_grid, grid_of
-from ortops.paddle._program import AttributeValue
+from ortops.paddle._messages import DTYPES, UNSET
+from ortops.paddle._program import AttributeValue, Release
 from ortops.paddle._variable import Lod, UnsupportedError, Variable
 
 
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    release: Release | None  # Of the Paddle that saved the model.
+    stays_packed: bool  # Whether the ops of domain version 2 may be used.
+    will_lose_padding: bool  # Whether the padding of the translated model is then removed.
+
+
+@dataclasses.dataclass(frozen=True)
 class Step:
     """One op being translated. `step["X"]` is an input, and `step.attribute(...)` an attribute."""
 
-    def __init__(
-        self,
-        g: build.Graph,
-        inputs: Mapping[str, list[Variable]],
-        attributes: Mapping[str, AttributeValue | None],
-        stays_packed: bool,
-    ) -> None:
-        self.g = g
-        self.stays_packed = stays_packed  # Whether the ops of domain version 2 may be used.
-        self.inputs = inputs
-        self._attributes = attributes
+    g: build.Graph
+    settings: Settings
+    inputs: Mapping[str, list[Variable]]
+    stored_attributes: Mapping[str, AttributeValue | None]
+    tensor_attributes: Mapping[str, list[Variable]]
 
     def __contains__(self, slot: str) -> bool:
         return slot in self.inputs
@@ -39,18 +44,53 @@ class Step:
 
     def attribute(self, name: str, default: AttributeValue | None = None) -> Any:
         """Without a default, it is required. It has whatever type the program gave it."""
-        value = self._attributes.get(name)
+        if name in self.tensor_attributes:
+            constant = self.tensor_attributes[name][0].constant
+            if constant is None:
+                raise UnsupportedError(f"{name} computed at run time")
+            return constant.item()
+        value = self.stored_attributes.get(name)
         if value is not None:
             return value
         if default is None:
             raise ValueError(f"attribute {name} is missing")
         return default
 
+    def dtype(self, name: str, default: np.dtype | type) -> np.dtype:
+        """An attribute that names an element type."""
+        number = self.attribute(name, UNSET)
+        return np.dtype(default) if number == UNSET else DTYPES[number]
+
+    def scalar(
+        self, name: str, slot: str, dtype: np.dtype, default: float | None = None
+    ) -> ir.Value:
+        """A number that an attribute gives, unless an input overrides it."""
+        tensors = self.inputs.get(slot) or self.tensor_attributes.get(name)
+        if tensors:
+            return self.scalar_of(tensors[0], dtype)
+        return self.g.constant(as_type(self.attribute(name, default), dtype))
+
+    def scalar_of(self, x: Variable, dtype: np.dtype | type) -> ir.Value:
+        """The one element of `x`."""
+        if x.constant is not None:
+            return self.g.constant(as_type(x.constant.item(), np.dtype(dtype)))
+        return self.g.op("Reshape", self.cast(x, dtype), [])
+
+    def cast(self, x: Variable, dtype: np.dtype | type) -> ir.Value:
+        if x.dtype == dtype:
+            return x.value
+        return cast(self.g, x.value, ir.DataType.from_numpy(np.dtype(dtype)))
+
     def weight(self, slot: str) -> np.ndarray:
-        array = self[slot].constant
-        if array is None:
+        return self.weights(slot)[0]
+
+    def weights(self, slot: str) -> list[np.ndarray]:
+        if slot not in self:
+            raise ValueError(f"input {slot} is missing")
+        arrays = [x.constant for x in self.inputs[slot] if x.constant is not None]
+        if len(arrays) < len(self.inputs[slot]):
             raise UnsupportedError(f"an input {slot} that is computed rather than stored")
-        return array
+        return arrays
 
     def lod(self, slot: str) -> Lod:
         lod = self[slot].lod
@@ -69,3 +109,14 @@ class Step:
             padded = [x.value if x.lod is None else grid_of(self.g, x) for x in inputs]
             return from_grid(self.g, compute(*padded), lod)
         return Variable(compute(*(x.value for x in inputs)), lod)
+
+
+def as_type(number: float, dtype: np.dtype) -> np.ndarray:
+    """A number beyond an integer type's range, as a bound that is not set, becomes its limit."""
+    if not isinstance(number, int | float):
+        raise ValueError(f"{number!r} is no number")
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return np.array(int(min(max(number, limits.min), limits.max)), dtype)
+    with np.errstate(over="ignore"):
+        return np.array(number).astype(dtype)

@@ -9,7 +9,8 @@ from ortops.paddle._program import AttributeValue, Operation
 from ortops.paddle._step import Step
 from ortops.paddle._variable import Variable
 
-Translate = Callable[[Step], Variable | Sequence[Variable]]
+Slot = Variable | list[Variable]
+Translate = Callable[[Step], Slot | tuple[Slot, ...]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,12 +21,12 @@ class Translator:
     # The attribute values that it handles, where that is not all.
     accepts: Mapping[str, Container[object]]
 
-    def run(self, step: Step) -> dict[str, Variable]:
-        """The variable for each output slot."""
+    def run(self, step: Step) -> dict[str, list[Variable]]:
+        """The variables for each output slot."""
         made = self.function(step)
-        if isinstance(made, Variable):
-            made = [made]
-        return dict(zip(self.outputs, made, strict=True))
+        slots = made if isinstance(made, tuple) else (made,)
+        lists = [slot if isinstance(slot, list) else [slot] for slot in slots]
+        return dict(zip(self.outputs, lists, strict=True))
 
 
 TRANSLATORS: dict[str, Translator] = {}
@@ -34,7 +35,7 @@ TRANSLATORS: dict[str, Translator] = {}
 def translates(
     *op_types: str, inputs: str = "X", outputs: str = "Out", **accepts: Container[object]
 ) -> Callable[[Translate], Translate]:
-    """Registers a function that returns `outputs` in order.
+    """Registers a function that returns `outputs` in order, as a tuple if there are several.
 
     Any other input, or any other output in use, is refused.
     """
@@ -57,7 +58,8 @@ def obstacles(operation: Operation, in_use: set[str]) -> Iterator[str]:
         if slot not in translator.inputs:
             yield f"{operation.type} with input {slot}"
     for name in operation.tensor_attributes:
-        yield f"{operation.type} with {name} as a tensor"
+        if name in translator.accepts:
+            yield f"{operation.type} with {name} as a tensor"
     for slot, names in operation.outputs.items():
         if slot not in translator.outputs and in_use.intersection(names):
             yield f"{operation.type} with its output {slot} in use"

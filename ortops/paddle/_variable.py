@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
+# A number, or an int64 vector of one that is computed at run time.
+Integer = int | ir.Value
+
 
 class UnsupportedError(Exception):
     """Something that Paddle runs and the converter does not. All of them are reported together."""
@@ -39,6 +42,8 @@ class Variable:
     grid: ir.Value | None = None
     # How an fc layer made it. A recurrent layer takes that in as its input weights.
     affine: Affine | None = None
+    # Of a vector of sizes that was put together one by one, so that the fixed ones stay known.
+    elements: list[Integer] | None = None
 
     @property
     def constant(self) -> np.ndarray | None:

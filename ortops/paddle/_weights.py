@@ -10,6 +10,7 @@ import io
 import math
 import os
 import struct
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,10 @@ from google.protobuf.message import DecodeError
 
 from ortops._graph.shapes import show
 from ortops.paddle import _messages
-from ortops.paddle._program import Program
+from ortops.paddle._program import Declaration, Program
 
 _LONGEST_FILE_NAME = 255  # In bytes.
+_LONGEST_DESCRIPTION = 1024
 _TOO_MANY_ELEMENTS = 2**48
 
 
@@ -29,7 +31,7 @@ class _Reader:
         self._path = path
         self._left = os.fstat(file.fileno()).st_size
 
-    def tensor(self, name: str) -> np.ndarray:
+    def tensor(self, name: str, declared: Declaration | None) -> np.ndarray:
         header = f"the header of {name!r}"
         data_type, shape = self._header(header)
         dtype = _messages.DTYPES.get(data_type)
@@ -37,11 +39,18 @@ class _Reader:
             raise ValueError(
                 f"{self._path}: {name!r} has Paddle's type {data_type}, which is not supported"
             )
-        data = self._take(math.prod(shape) * dtype.itemsize, f"{name!r} of shape {show(shape)}")
+        what = f"{name!r} of shape {show(shape)}"
+        size = math.prod(shape) * dtype.itemsize
+        self._require(size, what)
+        if declared is not None and (dtype, shape) != (declared.dtype, declared.shape):
+            raise ValueError(
+                f"{self._path} does not match the program: {name!r} is {dtype} {show(shape)}, "
+                f"but must be {declared.dtype} {show(declared.shape)}"
+            )
         # An empty tensor needs no bytes, yet its other sizes may be too large for NumPy.
         if math.prod(size for size in shape if size != 0) >= _TOO_MANY_ELEMENTS:
             raise self._nonsense(header)
-        return np.frombuffer(data, dtype).reshape(shape)
+        return np.frombuffer(self._take(size, what), dtype).reshape(shape)
 
     def finish(self) -> None:
         if self._left:
@@ -54,11 +63,18 @@ class _Reader:
         version, lod_levels = self._numbers("<IQ", what)
         if version != 0:
             raise self._nonsense(what)
-        for _ in range(lod_levels):  # Skipped, since a weight has no use for them.
+        for level in range(lod_levels):  # Skipped, since a weight has no use for them.
             (level_bytes,) = self._numbers("<Q", what)
-            self._take(level_bytes, what)
+            self._require(level_bytes, what)
+            if level >= _messages.MAX_RANK:
+                raise self._nonsense(what)
+            self._left -= level_bytes
+            self._file.seek(level_bytes, os.SEEK_CUR)
 
         version, description_bytes = self._numbers("<Ii", what)
+        self._require(description_bytes, what)
+        if description_bytes > _LONGEST_DESCRIPTION:
+            raise self._nonsense(what)
         encoded = bytes(self._take(description_bytes, what))
         if version != 0 or not encoded:
             raise self._nonsense(what)
@@ -74,12 +90,15 @@ class _Reader:
     def _numbers(self, layout: str, what: str) -> tuple[int, ...]:
         return struct.unpack(layout, self._take(struct.calcsize(layout), what))
 
-    def _take(self, size: int, what: str) -> bytearray:
+    def _require(self, size: int, what: str) -> None:
         if not 0 <= size <= self._left:
             raise ValueError(
                 f"{self._path} is truncated or damaged: "
                 f"{what} needs {size} bytes, but {self._left} are left"
             )
+
+    def _take(self, size: int, what: str) -> bytearray:
+        self._require(size, what)
         self._left -= size
         data = bytearray(size)
         self._file.readinto(data)
@@ -89,12 +108,12 @@ class _Reader:
         return ValueError(f"{self._path} is not a Paddle weight file: {what} makes no sense")
 
 
-def _read(path: Path, names: list[str]) -> list[np.ndarray]:
+def _read(path: Path, expected: Mapping[str, Declaration | None]) -> dict[str, np.ndarray]:
     if not path.is_file():
         raise FileNotFoundError(f"the weight file {path} is missing")
     with path.open("rb") as file:
         reader = _Reader(file, path)
-        arrays = [reader.tensor(name) for name in names]
+        arrays = {name: reader.tensor(name, declared) for name, declared in expected.items()}
         reader.finish()
     return arrays
 
@@ -102,8 +121,7 @@ def _read(path: Path, names: list[str]) -> list[np.ndarray]:
 def read_weight(path: str | os.PathLike) -> np.ndarray:
     """Reads a file that holds one weight."""
     file = Path(path)
-    (array,) = _read(file, [file.name])
-    return array
+    return _read(file, {file.name: None})[file.name]
 
 
 def _file_inside(folder: Path, name: str) -> Path:
@@ -117,22 +135,10 @@ def _file_inside(folder: Path, name: str) -> Path:
 
 def read_weights(program: Program, folder: Path, combined: Path | None) -> dict[str, np.ndarray]:
     """From the file `combined`, or if there is none, from a file each in `folder`."""
-    # A combined file holds them in the order of their names.
-    names = sorted(name for name, variable in program.variables.items() if variable.is_weight)
-    if not names:
-        return {}
-    if combined is None:
-        arrays = [read_weight(_file_inside(folder, name)) for name in names]
-    else:
-        arrays = _read(combined, names)
-
-    weights = dict(zip(names, arrays, strict=True))
-    for name, array in weights.items():
-        declared = program.variables[name]
-        if (array.dtype, array.shape) != (declared.dtype, declared.shape):
-            raise ValueError(
-                f"{combined or folder / name} does not match the program: "
-                f"{name!r} is {array.dtype} {show(array.shape)}, "
-                f"but must be {declared.dtype} {show(declared.shape)}"
-            )
+    declared = program.weights()
+    if declared and combined is not None:
+        return _read(combined, declared)
+    weights = {}
+    for name, declaration in declared.items():
+        weights |= _read(_file_inside(folder, name), {name: declaration})
     return weights

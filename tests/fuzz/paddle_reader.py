@@ -3,8 +3,10 @@
 python tests/fuzz/paddle_reader.py -seed=1 -runs=20000
 """
 
+import json
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import atheris
@@ -12,10 +14,14 @@ import numpy as np
 
 with atheris.instrument_imports(include=["ortops.paddle"]):
     import ortops.paddle
+    from ortops.paddle._json_ops import SPELLINGS
     from ortops.paddle._messages import FLOAT32, ProgramMessage, TensorMessage
+    from ortops.paddle._translation import TRANSLATORS
 
 DATA = Path(__file__).parent.parent / "data"
-SUFFIXES = ("pdmodel", "pdiparams")
+# One of each kind of encoder. Their padding is removed, which takes far longer than the rest.
+ENCODERS = ("gru", "bilstm_ids_only", "encoder")
+JSON_VALUES = [None, True, 0.5, 1e300, 2**70, "", "x", "\ud800", [], [[]], {}, [0] * 20]
 NUMBERS = [0, 1, 2, 3, 4, 5, -1, -2, 9, 2**20, 2**31 - 1, -(2**31)]
 
 
@@ -23,7 +29,10 @@ def seeds():
     """Each is a program and its weights in one file, by the files' suffixes."""
     for name in ("padded_crf", "bilstm_crf"):
         folder = DATA / "paddle_programs" / name
-        yield {suffix: (folder / f"inference.{suffix}").read_bytes() for suffix in SUFFIXES}
+        yield {
+            suffix: (folder / f"inference.{suffix}").read_bytes()
+            for suffix in ("pdmodel", "pdiparams")
+        }
     with np.load(DATA / "paddle_ops.npz") as arrays:
         titles = [key.removesuffix("/program") for key in arrays if key.endswith("/program")]
         for title in titles:
@@ -32,6 +41,16 @@ def seeds():
                 "pdmodel": arrays[f"{title}/program"].tobytes(),
                 "pdiparams": b"".join(weight_bytes(arrays[key]) for key in keys),
             }
+    for major, suffix in ((2, "pdmodel"), (3, "json")):
+        with np.load(DATA / f"paddle{major}_models.npz") as arrays:
+            titles = [key.removesuffix("/program") for key in arrays if key.endswith("/program")]
+            for title in titles:
+                if title.startswith("ops ") or title in ENCODERS:
+                    files = {
+                        suffix: arrays[f"{title}/program"].tobytes(),
+                        "pdiparams": arrays.get(f"{title}/weights", np.zeros(0)).tobytes(),
+                    }
+                    yield from [files] * major  # They are few, beside the programs of one op.
 
 
 def weight_bytes(array):
@@ -42,9 +61,7 @@ def weight_bytes(array):
 
 
 SEEDS = list(seeds())
-OP_TYPES = sorted(
-    {op.type for files in SEEDS for op in ProgramMessage.FromString(files["pdmodel"]).blocks[0].ops}
-)
+OP_TYPES = sorted(name.encode() for name in TRANSLATORS)
 
 
 def pick(items, choices):
@@ -127,6 +144,26 @@ def edit_fields(data, choices):
     return program.SerializeToString()
 
 
+def edit_json(data, choices):
+    """Renames an op, or changes or drops one value anywhere inside it."""
+    document = json.loads(data)
+    holder = document["program"]["regions"][0]["blocks"][0]["ops"]
+    key = choices.ConsumeIntInRange(0, len(holder) - 1)
+    if choices.ConsumeIntInRange(0, 3) == 3 and isinstance(holder[key], dict):
+        holder[key]["#"] = f"1.{pick(SPELLINGS, choices)}"
+        return json.dumps(document).encode()
+    while (
+        isinstance(inner := holder[key], dict | list) and inner and choices.ConsumeIntInRange(0, 15)
+    ):
+        holder = inner
+        key = pick(inner if isinstance(inner, dict) else range(len(inner)), choices)
+    if choices.ConsumeIntInRange(0, 7) == 7:
+        del holder[key]
+    else:
+        holder[key] = pick([*NUMBERS, *range(6, 30), *JSON_VALUES], choices)
+    return json.dumps(document).encode()
+
+
 def edit_bytes(data, choices):
     """Overwrites a few, or cuts the file short."""
     at = choices.ConsumeIntInRange(0, len(data))
@@ -139,10 +176,11 @@ def edit_bytes(data, choices):
 def convert_one(data):
     choices = atheris.FuzzedDataProvider(data)
     files = dict(pick(SEEDS, choices))
-    for _ in range(choices.ConsumeIntInRange(0, 3)):
-        files["pdmodel"] = edit_fields(files["pdmodel"], choices)
+    program, edit = ("json", edit_json) if "json" in files else ("pdmodel", edit_fields)
+    for _ in range(choices.ConsumeIntInRange(1, 3)):
+        files[program] = edit(files[program], choices)
     if choices.ConsumeIntInRange(0, 3) == 3:  # One time in four.
-        suffix = pick(SUFFIXES, choices)
+        suffix = pick(files, choices)
         files[suffix] = edit_bytes(files[suffix], choices)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -156,5 +194,6 @@ def convert_one(data):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "the model still works on padding")
     atheris.Setup(sys.argv, convert_one)
     atheris.Fuzz()

@@ -8,7 +8,9 @@ import pytest
 
 import ortops
 import ortops.paddle
+from ortops.paddle._json_program import read_json
 from ortops.paddle._messages import ProgramMessage, TensorMessage
+from ortops.paddle._protobuf_program import read_protobuf
 from ortops.paddle._translation import TRANSLATORS
 from tests.support import DATA, ROOT, assert_same, i64, json_lines, recorded, threads
 
@@ -83,9 +85,11 @@ def test_op_matches_paddle(name, version, tmp_path):
 
 def test_every_op_is_recorded_and_documented():
     programs = [ProgramMessage.FromString(case["program"].tobytes()) for case in OPS.values()]
-    assert set(TRANSLATORS) <= {
-        op.type.decode() for program in programs for op in program.blocks[0].ops
-    }
+    seen = {op.type.decode() for program in programs for op in program.blocks[0].ops}
+    for major, read in ((2, read_protobuf), (3, read_json)):
+        for case in recorded(f"paddle{major}_models.npz").values():
+            seen |= {op.type for op in read(case["program"].tobytes()).operations}
+    assert set(TRANSLATORS) <= seen
     manual = (ROOT / "docs" / "paddle.md").read_text(encoding="utf-8")
     assert [name for name in TRANSLATORS if f"`{name}`" not in manual] == []
 
@@ -191,12 +195,51 @@ def test_everything_unsupported_is_listed_at_once(tmp_path):
         assert problem in str(caught.value)
 
 
-def test_json_format_says_how_to_save(tmp_path):
-    (tmp_path / "inference.json").write_text('{"base_code": {"magic": "pir"}}')
-    (tmp_path / "inference.pdiparams").touch()
-    for path in (tmp_path, tmp_path / "inference", tmp_path / "inference.json"):
-        with pytest.raises(ValueError, match=r"JSON format.*FLAGS_enable_pir_api=0"):
-            ortops.paddle.convert(path)
+def swish_saved_by(release, folder):
+    path = saved(folder, 'swish with a LoD {"beta": 2.0}') / "__model__"
+    program = ProgramMessage.FromString(path.read_bytes())
+    program.version.number = release
+    path.write_bytes(program.SerializeToString())
+    return ortops.paddle.convert(folder)
+
+
+@pytest.mark.parametrize(("release", "beta"), [(1008005, 2), (2004002, 2), (2006002, 1)])
+def test_retired_attribute_follows_the_release(release, beta, tmp_path):
+    x = np.float32([[-1, 0.5, 2]])
+    session = ortops.session(swish_saved_by(release, tmp_path))
+    got, _ = session.run(None, {"x0": x, "x0.offsets": i64([0, 1])})
+    np.testing.assert_allclose(got, x / (1 + np.exp(-beta * x)), atol=1e-6)
+
+
+@pytest.mark.parametrize("release", [0, 2005002])
+def test_retired_attribute_of_an_unclear_release(release, tmp_path):
+    with pytest.raises(ValueError, match=r"swish with beta=2\.0, which the Paddle that saved"):
+        swish_saved_by(release, tmp_path)
+
+
+@pytest.mark.parametrize("how", ["left out", "false"])
+def test_dropout_in_training_is_refused(how, tmp_path):
+    def spoil(block):
+        attribute = next(a for a in first_op(block, b"dropout").attrs if a.name == b"is_test")
+        attribute.b = False
+        if how == "left out":
+            attribute.name = b"other"
+
+    edit_program(saved(tmp_path, "stacked layers") / "__model__", spoil)
+    with pytest.raises(ValueError, match="dropout with is_test=False, which is random"):
+        ortops.paddle.convert(tmp_path)
+
+
+def test_program_one_folder_down(tmp_path):
+    shutil.copytree(PROGRAMS / "unpad_gru_crf", tmp_path / "model")
+    (tmp_path / "conf").mkdir()
+    (tmp_path / "conf" / "args.json").write_text("{}")
+    assert ortops.paddle.convert(tmp_path) == ortops.paddle.convert(tmp_path / "model")
+    shutil.copytree(PROGRAMS / "padded_crf", tmp_path / "static")
+    with pytest.raises(
+        ValueError, match=r"several models; name one of model.__model__, static.inf"
+    ):
+        ortops.paddle.convert(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -210,6 +253,7 @@ def test_json_format_says_how_to_save(tmp_path):
         (lambda data: weight_bytes(np.zeros(1, "f"), [2**40, 2**20]), f"needs {2**62} bytes"),
         (lambda data: struct.pack("<IQIi", 0, 0, 0, 2**31 - 1), "truncated"),
         (lambda data: struct.pack("<IQQ", 0, 2**60, 2**60), "truncated"),
+        (lambda data: struct.pack("<IQ", 0, 2**60) + bytes(800), "not a Paddle weight file"),
     ],
 )
 def test_damaged_weight_is_named(contents, message, tmp_path):

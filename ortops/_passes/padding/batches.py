@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.shapes import Dim, listed, shape_of
-from ortops._graph.walk import fed_inputs
+from ortops._graph.walk import fed_inputs, nodes_behind
 
 Feed = dict[str, np.ndarray]
 
@@ -24,6 +24,12 @@ class Bound:
     value: ir.Value
     is_lengths: bool
     time_major: bool  # Of the model's inputs.
+    # Set where the model has lengths of its own beside a mask. They need not agree with it.
+    lengths: ir.Value | None = None
+
+    @property
+    def values(self) -> list[ir.Value]:
+        return [self.value] if self.lengths is None else [self.value, self.lengths]
 
     def kept(self, array: np.ndarray, steps: int) -> np.ndarray:
         """What it holds, as flags [B,T]."""
@@ -46,6 +52,7 @@ class Batches:
     def __init__(self, graph: ir.Graph, bound: Bound) -> None:
         self.bound = bound
         self._inputs = fed_inputs(graph)
+        self._before_bound = {node for value in bound.values for node in nodes_behind(value)}
         sized = [x for x in (bound.value, *self._inputs) if len(shape_of(x) or ()) >= 2]
         if bound.is_lengths:
             sized = [x for x in sized if x is not bound.value]
@@ -66,6 +73,16 @@ class Batches:
         """Random data at the kept steps [B,T], and zeros at the others."""
         random = np.random.default_rng(kept.shape)
         return {value.name or "": self._input(value, kept, random) for value in self._inputs}
+
+    def unruly(self, batch: int, steps: int, seed: int) -> Feed:
+        """A batch in which each input has its padding in other places."""
+        random = np.random.default_rng(seed)
+        feed = {}
+        for value in self._inputs:
+            share_kept = random.permutation(np.linspace(0, 1, batch))
+            kept = random.random((batch, steps)) < share_kept[:, None]
+            feed[value.name or ""] = self._input(value, kept, random)
+        return feed
 
     def alone(self, feed: Feed, kept: np.ndarray, row: int) -> Feed:
         """The kept steps of one row, as a batch of their own."""
@@ -105,31 +122,50 @@ class Batches:
         # Any other size changes with the batch too, or it would be taken for a constant.
         sizes: dict[Dim, int] = {"B": batch, "T": steps, None: 4 + batch // 4 * 2}
         shape = [role if isinstance(role, int) else sizes[role] for role in roles]
-        is_bound = value is self.bound.value
+        marks_padding = self._marks_padding(value)
+        padding = self._padding_id(value)
 
-        if (
-            "B" in roles
-            and "T" not in roles
-            and ((is_bound and self.bound.is_lengths) or "len" in name)
-        ):
+        if "B" in roles and "T" not in roles and (marks_padding or "len" in name):
             return kept.sum(1).reshape(shape).astype(dtype)
-        if is_bound or "mask" in name or value.dtype == ir.DataType.BOOL:
+        if marks_padding or "mask" in name or value.dtype == ir.DataType.BOOL:
             array = np.ones(shape, dtype)
+            padding = 0
         elif value.dtype.is_floating_point():
             array = random.standard_normal(shape).astype(dtype)
         elif value.dtype.is_integer():
             # Not 0 or 1 if there are others, since those often stand for padding.
-            count = _id_count(value)
+            count = _id_count(value) or 2
             array = random.integers(2 if count > 3 else 0, count, shape).astype(dtype)
+            if padding:
+                array[array == padding] = padding - 1
         else:
             raise ValueError(f"no data can be made up for the input {listed([value])}")
         if "B" in roles and "T" in roles:
-            np.moveaxis(array, [roles.index("B"), roles.index("T")], [0, 1])[~kept] = 0
+            np.moveaxis(array, [roles.index("B"), roles.index("T")], [0, 1])[~kept] = padding
         return array
 
+    def _marks_padding(self, value: ir.Value) -> bool:
+        """Whether it is the mask or the lengths, or is there only to compute them."""
+        if value in self.bound.values:
+            return True
+        is_number = value.dtype is not None and value.dtype.is_floating_point()
+        if is_number and len(shape_of(value) or ()) > 2:  # Features, perhaps padded with zeros.
+            return False
+        return not self._before_bound.isdisjoint(value.consumers()) and _id_count(value) is None
 
-def _id_count(ids: ir.Value) -> int:
-    """The rows of the smallest table that these look up, or 2 if none is found."""
+    def _padding_id(self, ids: ir.Value) -> int:
+        """What the model compares them with to find its padding, if it does."""
+        for node in ids.consumers():
+            if node.op_type == "Equal" and node in self._before_bound:
+                others = [ir.convenience.get_const_tensor(x) for x in node.inputs if x is not None]
+                numbers = [tensor for tensor in others if tensor is not None and tensor.size == 1]
+                if numbers:
+                    return int(numbers[0].numpy().item())
+        return 0
+
+
+def _id_count(ids: ir.Value) -> int | None:
+    """The rows of the smallest table that these look up."""
     counts = []
     waiting = [ids]
     while waiting:
@@ -144,4 +180,4 @@ def _id_count(ids: ir.Value) -> int:
             rows = None if table is None else (shape_of(table) or (None,))[0]
             if isinstance(rows, int):
                 counts.append(rows)
-    return min(counts, default=2)
+    return min(counts, default=None)

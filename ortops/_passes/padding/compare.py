@@ -29,6 +29,7 @@ _COARSE_OPS = (
     "QuantizeLinear",
 )
 _SHARE_OF_NEAR_TIES = 0.03
+_UNRULY_TRIALS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,6 +120,36 @@ class Comparison:
                         continue
                     if difference := self._difference(got, expected):
                         return f"with {trial.words}, {output.name!r} {difference}"
+        return None
+
+    def from_original_on_any_input(self, packed: Session, marks: Session) -> str | None:
+        """The same, where the ids, the mask and the lengths do not agree about the padding.
+
+        `marks` gives the bound's values. A step counts if either of them keeps it.
+        """
+        bound = self._batches.bound
+        batch, steps = 6, 10
+        for seed in range(_UNRULY_TRIALS):
+            feed = self._batches.unruly(batch, steps, seed)
+            try:
+                original = self._original.run(None, feed)
+            except Exception:  # The model itself has no result for it, so there is none to keep.
+                continue
+            mark, *lengths = marks.run(None, feed)
+            counts = bound.kept(mark, steps)
+            for each in lengths:
+                counts |= np.arange(steps) < each.reshape(-1, 1)
+            results = packed.run(None, feed)
+            for output, got, expected in zip(self._outputs, results, original, strict=True):
+                layout = output.layout
+                if layout is not None and got.size == expected.size == counts.size * layout.width:
+                    got, expected = (
+                        layout.by_token(x, batch, steps)[counts] for x in (got, expected)
+                    )
+                if difference := self._difference(got, expected):
+                    return (
+                        f"where the inputs disagree about the padding, {output.name!r} {difference}"
+                    )
         return None
 
     def _difference(self, got: np.ndarray, expected: np.ndarray) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 
+import numpy as np
 import onnx_ir as ir
 import onnx_ir.passes.common
 
@@ -68,13 +69,17 @@ def _fillers_for_heads(chosen: dict[ir.Node, Plan]) -> set[ir.Node]:
 
 
 class Packer:
-    def __init__(self, g: Writer, model: ir.Model, bound: Bound, facts: Facts) -> None:
+    def __init__(
+        self, g: Writer, model: ir.Model, bound: Bound, facts: Facts, *, keeps_fillers: bool = False
+    ) -> None:
+        """With `keeps_fillers`, an output that is the same at every padded step stays so."""
         self.g = g
+        self._keeps_fillers = keeps_fillers
         self._model = model
         self._facts = facts
         self._old_nodes = list(model.graph)
         # The mask cannot wait for rows that are packed by it.
-        self._before_mask = set(nodes_behind(bound.value))
+        self._before_mask = {node for value in bound.values for node in nodes_behind(value)}
         self._chosen = self._choose()
         self._new: dict[ir.Value, ir.Value] = {}
         self._written: set[ir.Node] = set()
@@ -82,7 +87,7 @@ class Packer:
         needs_prefix = any(plan.needs_prefix for plan in self._chosen.values())
         step_count = self._step_count() if bound.is_lengths else None
         self.rows = Rows(
-            g, bound, step_count, with_first=self._picks_steps(), with_prefix=needs_prefix
+            g, bound, step_count, leading_steps=self._leading_steps(), with_prefix=needs_prefix
         )
 
     def _choose(self) -> dict[ir.Node, Plan]:
@@ -104,16 +109,20 @@ class Packer:
                 chosen[node] = plan
         return chosen
 
-    def _picks_steps(self) -> bool:
-        """Whether a head reads steps by their position, and so perhaps one that is not kept."""
-        return any(
-            node.op_type in _PICK_STEPS
-            and node not in self._chosen
-            and node.inputs[0] is not None
-            and node.inputs[0].producer() in self._chosen
-            and self._facts.layout(node.inputs[0]) is not None
-            for node in self._old_nodes
-        )
+    def _leading_steps(self) -> int:
+        """How many steps a head may read by their position, and so perhaps though not kept."""
+        count = 0
+        for node in self._old_nodes:
+            if node.op_type not in _PICK_STEPS or node in self._chosen:
+                continue
+            data = node.inputs[0]
+            layout = self._facts.layout(data)
+            if data is None or layout is None or data.producer() not in self._chosen:
+                continue
+            count = max(count, 1)
+            if node.op_type == "Gather" and layout.axes[node.attributes.get_int("axis", 0)] == (T,):
+                count = max(count, int(self._facts.probes.scalar(node.inputs[1]) or 0) + 1)
+        return count
 
     def _step_count(self) -> ir.Value:
         for value in fed_inputs(self._model.graph):
@@ -192,13 +201,23 @@ class Packer:
             for node, index in readers:
                 node.replace_input_with(index, for_nodes)
         if old.is_graph_output():
-            output = (
-                self.g.op("Identity", new)
-                if layout is None
-                else self.rows.pad(new, layout, only_kept=True)
-            )
+            if layout is None:
+                output = self.g.op("Identity", new)
+            else:
+                filler = self._filler(old, layout) if self._keeps_fillers else None
+                output = self.rows.pad(new, layout, as_output=True, filler=filler)
             self._take_place(output, old)
         return [] if layout is None else [use.node for use in readers]
+
+    def _filler(self, old: ir.Value, layout: Layout) -> np.ndarray | None:
+        """The row that the original has at every padded step, as it does after a recurrence."""
+        rows = np.concatenate(
+            [
+                layout.by_token(probe[old], *probe.kept.shape)[~probe.kept]
+                for probe in self._facts.probes.each
+            ]
+        )
+        return rows[0] if np.allclose(rows, rows[0], rtol=1e-6, atol=1e-6) else None
 
     def _take_place(self, new: ir.Value, old: ir.Value) -> None:
         new.name, old.name = old.name, f"{old.name}/padded"

@@ -72,7 +72,7 @@ class Steps:
 class Rows:
     """`kept` are the steps that count. `live` are those that get a row, which may be a few more.
 
-    Then `prefix` has as many steps as are kept, at the front of each sequence.
+    `prefix` are the first steps of each sequence: as many as are kept, or as its lengths say.
     """
 
     def __init__(
@@ -81,12 +81,12 @@ class Rows:
         bound: Bound,
         step_count: Tensor | None,
         *,
-        with_first: bool,
+        leading_steps: int,
         with_prefix: bool,
     ) -> None:
         """`step_count` is T, which lengths do not give.
 
-        A head may read each sequence's first step.
+        A head may read that many `leading_steps` of each sequence, kept or not.
         """
         self._g = g
         if bound.is_lengths:
@@ -103,12 +103,20 @@ class Rows:
         self._time = arange(g, g.op("Gather", shape, 1))
 
         self.prefix = self.kept
-        if with_prefix and not bound.is_lengths:
+        if bound.lengths is not None:
+            lengths = column(g, flat(g, cast(g, bound.lengths, INT64)))
+            self.prefix = Steps(g, g.op("Less", self._time, lengths))
+            # Where every key is masked, a step attends to the whole padded row.
+            sees_whole_row = g.op("And", self._is_empty, g.op("Greater", lengths, 0))
+            flags = g.op("Or", flags, g.op("Or", self.prefix.flags, sees_whole_row))
+        elif with_prefix and not bound.is_lengths:
             self.prefix = Steps(g, g.op("Less", self._time, column(g, self.kept.counts)))
             flags = g.op("Or", flags, self.prefix.flags)
-        if with_first:
-            # Where every key is masked, the first step attends to the whole padded row.
-            flags = g.op("Or", flags, g.op("Or", g.op("Equal", self._time, 0), self._is_empty))
+        # The steps for which a per-token output has a result.
+        self._shown = self.kept.flags if bound.lengths is None else flags
+        if leading_steps:
+            is_leading = g.op("Less", self._time, leading_steps)
+            flags = g.op("Or", flags, g.op("Or", is_leading, self._is_empty))
         self.live = self.kept if flags is self.kept.flags else Steps(g, flags)
         self._key_biases: dict[Masking, ir.Value] = {}
 
@@ -162,15 +170,25 @@ class Rows:
             x = g.op("Transpose", self._reshaped(x, _one_each(layout.factors)), perm=order)
         return g.op("Gather", g.op("Reshape", x, [-1, layout.width]), self.live.cells)
 
-    def pad(self, rows: ir.Value, layout: Layout, *, only_kept: bool = False) -> ir.Value:
-        """With zeros at the steps that are not live, or not kept."""
+    def pad(
+        self,
+        rows: ir.Value,
+        layout: Layout,
+        *,
+        as_output: bool = False,
+        filler: np.ndarray | None = None,
+    ) -> ir.Value:
+        """With zeros, or the row `filler`, at the steps that have no result."""
         g = self._g
         numbers = self.live.numbers
-        if only_kept and self.live is not self.kept:
-            numbers = g.op("Mul", numbers, cast(g, self.kept.flags, INT64))
+        if as_output and self.live.flags is not self._shown:
+            numbers = g.op("Mul", numbers, cast(g, self._shown, INT64))
         for indexes in layout.orders:
             numbers = g.op("Gather", numbers, indexes)
-        x = self._rows_or_zeros(rows, layout.width, numbers)
+        if filler is None:
+            x = self._rows_or_zeros(rows, layout.width, numbers)
+        else:
+            x = self._rows_or(filler, rows, numbers)
 
         order = layout.tokens_first
         if order != sorted(order):
@@ -194,8 +212,10 @@ class Rows:
 
     def _rows_or_zeros(self, rows: ir.Value, width: int, numbers: ir.Value) -> ir.Value:
         assert rows.dtype is not None
-        zeros = np.zeros((1, width), rows.dtype.numpy())
-        return self._g.op("Gather", self._g.op("Concat", zeros, rows, axis=0), numbers)
+        return self._rows_or(np.zeros(width, rows.dtype.numpy()), rows, numbers)
+
+    def _rows_or(self, filler: np.ndarray, rows: ir.Value, numbers: ir.Value) -> ir.Value:
+        return self._g.op("Gather", self._g.op("Concat", filler[None], rows, axis=0), numbers)
 
 
 def _one_each(factors: list[Factor]) -> tuple[Axis, ...]:

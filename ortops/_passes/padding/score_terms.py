@@ -18,7 +18,7 @@ from ortops._passes.padding.rows import Masking
 ATTENTION = "attention"
 LOWEST = float(np.finfo(np.float32).min)
 
-_HIDES = -1000  # With this added, a key's weight is 0 in float.
+HIDES = -1000  # With this added, a key's weight is 0 in float.
 _FLOAT = ir.DataType.FLOAT
 
 
@@ -74,7 +74,7 @@ class ScoreTerms:
                 return False
             for row, kept in zip(term, probe.kept, strict=True):
                 asked = row[:, kept]
-                if asked[:, :, kept].any() or not (asked[:, :, ~kept] <= _HIDES).all():
+                if asked[:, :, kept].any() or not (asked[:, :, ~kept] <= HIDES).all():
                     return False
                 if not kept.any():
                     in_empty_rows = float(row[0, 0, 0])

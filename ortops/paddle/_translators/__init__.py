@@ -1,12 +1,15 @@
 """A function for each Paddle op. Importing a module registers its functions."""
 
-from ortops.paddle._translators import (
+from ortops.paddle._translators import (  # noqa: F401
     activations,
+    constants,
     elementwise,
+    indexing,
+    logic,
+    padded_recurrent,
     products,
     recurrent,
+    reductions,
     sequences,
     shapes,
 )
-
-__all__ = ["activations", "elementwise", "products", "recurrent", "sequences", "shapes"]

@@ -1,4 +1,7 @@
-"""Paddle's activations, and the softmax and arg_max that end a network."""
+"""Paddle's functions of one element.
+
+ONNX Runtime has several of them for float32 alone. Those are spelt out for float64.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,15 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.idioms import cast, flat
-from ortops.paddle._messages import INT32, INT64
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Variable
+from ortops.paddle._variable import UnsupportedError, Variable
 
 Formula = Callable[[Step, ir.Value], ir.Value]
+
+# Of the attributes of relu6, swish and hard_swish. They were dropped while 2.5 was being made.
+_LAST_TO_HEED = (2, 4)
+_FIRST_TO_IGNORE = (2, 6)
 
 
 def _activation(op_type: str) -> Callable[[Formula], Formula]:
@@ -36,11 +41,26 @@ def _number(step: Step, number: float) -> np.generic:
     return step["X"].scalar(number)
 
 
+def _retired(step: Step, name: str, default: float) -> np.generic:
+    """An attribute that later releases save, but replace by its default."""
+    value = step.attribute(name, default)
+    release = step.settings.release
+    if value == default or (release is not None and release >= _FIRST_TO_IGNORE):
+        return _number(step, default)
+    if release is not None and release <= _LAST_TO_HEED:
+        return _number(step, value)
+    raise UnsupportedError(f"{name}={value}, which the Paddle that saved it may or may not heed")
+
+
+def _is_double(step: Step) -> bool:
+    return step["X"].dtype == np.float64
+
+
 def _same_in_onnx(op_type: str, step: Step, x: ir.Value) -> ir.Value:
     return step.g.op(op_type, x)
 
 
-for _op_type in ("Relu", "Tanh", "Sigmoid", "Softsign", "Exp", "Log", "Sqrt", "Abs"):
+for _op_type in "Relu Tanh Sigmoid Exp Log Sqrt Abs Sin Cos Erf".split():
     _register = _activation(_op_type.lower())
     _register(functools.partial(_same_in_onnx, _op_type))
 
@@ -50,27 +70,57 @@ def _square(step: Step, x: ir.Value) -> ir.Value:
     return step.g.op("Mul", x, x)
 
 
+@_activation("rsqrt")
+def _rsqrt(step: Step, x: ir.Value) -> ir.Value:
+    return step.g.op("Div", _number(step, 1), step.g.op("Sqrt", x))
+
+
+@_activation("softsign")
+def _softsign(step: Step, x: ir.Value) -> ir.Value:
+    g = step.g
+    if not _is_double(step):
+        return g.op("Softsign", x)
+    return g.op("Div", x, g.op("Add", g.op("Abs", x), _number(step, 1)))
+
+
 @_activation("relu6")
 def _relu6(step: Step, x: ir.Value) -> ir.Value:
-    threshold = _number(step, step.attribute("threshold", 6.0))
+    threshold = _retired(step, "threshold", 6.0)
     return step.g.op("Clip", x, _number(step, 0), threshold)
 
 
 @_activation("leaky_relu")
 def _leaky_relu(step: Step, x: ir.Value) -> ir.Value:
-    return step.g.op("LeakyRelu", x, alpha=step.attribute("alpha", 0.02))
+    alpha = float(step.attribute("alpha", 0.02))
+    if not _is_double(step):
+        return step.g.op("LeakyRelu", x, alpha=alpha)
+    return _scaled_below_zero(step, x, x, alpha)
+
+
+def _scaled_below_zero(step: Step, x: ir.Value, curve: ir.Value, alpha: float) -> ir.Value:
+    g = step.g
+    is_positive = g.op("Greater", x, _number(step, 0))
+    return g.op("Where", is_positive, x, g.op("Mul", curve, _number(step, alpha)))
 
 
 @_activation("elu")
 def _elu(step: Step, x: ir.Value) -> ir.Value:
-    return step.g.op("Elu", x, alpha=step.attribute("alpha", 1.0))
+    g = step.g
+    alpha = float(step.attribute("alpha", 1.0))
+    if not _is_double(step):
+        return g.op("Elu", x, alpha=alpha)
+    return _scaled_below_zero(step, x, g.op("Sub", g.op("Exp", x), _number(step, 1)), alpha)
 
 
 @_activation("hard_sigmoid")
 def _hard_sigmoid(step: Step, x: ir.Value) -> ir.Value:
-    slope = step.attribute("slope", 0.2)
-    offset = step.attribute("offset", 0.5)
-    return step.g.op("HardSigmoid", x, alpha=slope, beta=offset)
+    g = step.g
+    slope = float(step.attribute("slope", 0.2))
+    offset = float(step.attribute("offset", 0.5))
+    if not _is_double(step):
+        return g.op("HardSigmoid", x, alpha=slope, beta=offset)
+    line = g.op("Add", g.op("Mul", x, _number(step, slope)), _number(step, offset))
+    return g.op("Clip", line, _number(step, 0), _number(step, 1))
 
 
 @_activation("silu")
@@ -82,7 +132,7 @@ def _silu(step: Step, x: ir.Value) -> ir.Value:
 def _swish(step: Step, x: ir.Value) -> ir.Value:
     """x * sigmoid(beta * x)"""
     g = step.g
-    beta = _number(step, step.attribute("beta", 1.0))
+    beta = _retired(step, "beta", 1.0)
     return g.op("Mul", x, g.op("Sigmoid", g.op("Mul", x, beta)))
 
 
@@ -90,9 +140,9 @@ def _swish(step: Step, x: ir.Value) -> ir.Value:
 def _hard_swish(step: Step, x: ir.Value) -> ir.Value:
     """x * clip(x + offset, 0, threshold) / scale"""
     g = step.g
-    offset = _number(step, step.attribute("offset", 3.0))
-    threshold = _number(step, step.attribute("threshold", 6.0))
-    scale = _number(step, step.attribute("scale", 6.0))
+    offset = _retired(step, "offset", 3.0)
+    threshold = _retired(step, "threshold", 6.0)
+    scale = _retired(step, "scale", 6.0)
     gate = g.op("Clip", g.op("Add", x, offset), _number(step, 0), threshold)
     return g.op("Div", g.op("Mul", x, gate), scale)
 
@@ -105,52 +155,23 @@ def _softplus(step: Step, x: ir.Value) -> ir.Value:
     threshold = _number(step, step.attribute("threshold", 20.0))
     scaled = g.op("Mul", x, beta)
     is_linear = g.op("Greater", scaled, threshold)
-    curve = g.op("Div", g.op("Softplus", scaled), beta)
-    return g.op("Where", is_linear, x, curve)
+    if _is_double(step):
+        curve = g.op("Log", g.op("Add", g.op("Exp", scaled), _number(step, 1)))
+    else:
+        curve = g.op("Softplus", scaled)
+    return g.op("Where", is_linear, x, g.op("Div", curve, beta))
 
 
 @_activation("gelu")
 def _gelu(step: Step, x: ir.Value) -> ir.Value:
     """x / 2 * (1 + erf(x / sqrt(2))), or the usual tanh in place of the erf."""
     g = step.g
+    # ONNX Runtime fuses either formula into one kernel, if it is written in this order.
     if step.attribute("approximate", False):
         cube = g.op("Pow", x, _number(step, 3))
         polynomial = g.op("Add", x, g.op("Mul", cube, _number(step, 0.044715)))
         erf = g.op("Tanh", g.op("Mul", polynomial, _number(step, math.sqrt(2 / math.pi))))
     else:
-        erf = g.op("Erf", g.op("Mul", x, _number(step, math.sqrt(0.5))))
+        erf = g.op("Erf", g.op("Div", x, _number(step, math.sqrt(2))))
     half = g.op("Mul", x, _number(step, 0.5))
     return g.op("Mul", half, g.op("Add", erf, _number(step, 1)))
-
-
-@translates("softmax")
-def _softmax(step: Step) -> Variable:
-    return _normalise(step, "Softmax")
-
-
-@translates("log_softmax")
-def _log_softmax(step: Step) -> Variable:
-    return _normalise(step, "LogSoftmax")
-
-
-def _normalise(step: Step, op_type: str) -> Variable:
-    x = step["X"]
-    axis = x.axis(step.attribute("axis", -1))
-    if axis == 0:  # It mixes the rows.
-        return Variable(step.g.op(op_type, x.value, axis=0), x.lod)
-    return step.by_rows(lambda rows: step.g.op(op_type, rows, axis=axis - x.rank), x)
-
-
-@translates("arg_max", dtype=[-1, INT32, INT64])  # -1 means int64 too.
-def _arg_max(step: Step) -> Variable:
-    g = step.g
-    x = step["X"]
-    keepdims = int(step.attribute("keepdims", False))
-    if step.attribute("flatten", False):
-        shape = [1] * x.rank if keepdims else []
-        best = g.op("Reshape", g.op("ArgMax", flat(g, x.value)), shape)
-    else:
-        best = g.op("ArgMax", x.value, axis=x.axis(step.attribute("axis")), keepdims=keepdims)
-    if step.attribute("dtype", INT64) == INT32:
-        best = cast(g, best, ir.DataType.INT32)
-    return Variable(best)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 
-import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.idioms import guarded
-from ortops._graph.writer import Tensor
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
 from ortops.paddle._variable import Affine, UnsupportedError, Variable
 
+RANDOM = "is_test=False, which is random; call eval() on the model before saving it"
 
-def _aligned(step: Step) -> tuple[Variable, Variable]:
+
+def aligned(step: Step) -> tuple[Variable, Variable]:
     """Paddle lines the operand of lower rank up at `axis`, where ONNX lines it up at the end."""
     x = step["X"]
     y = step["Y"]
@@ -35,7 +35,7 @@ def _aligned(step: Step) -> tuple[Variable, Variable]:
 
 
 def _same_in_onnx(op_type: str, step: Step) -> Variable:
-    x, y = _aligned(step)
+    x, y = aligned(step)
     return step.by_rows(lambda a, b: step.g.op(op_type, a, b), x, y)
 
 
@@ -46,7 +46,7 @@ for _op_type in ("Sub", "Mul", "Max", "Min", "Pow"):
 
 @translates("elementwise_add", inputs="X Y")
 def _add(step: Step) -> Variable:
-    x, y = _aligned(step)
+    x, y = aligned(step)
     result = step.by_rows(lambda a, b: step.g.op("Add", a, b), x, y)
     if x.affine is not None and y.constant is not None:
         width = x.shape[1]
@@ -72,13 +72,13 @@ def _div(step: Step) -> Variable:
     def divide(a: ir.Value, b: ir.Value) -> ir.Value:
         return step.g.op("Div", a, _divisor(step, "elementwise_div", b))
 
-    return step.by_rows(divide, *_aligned(step))
+    return step.by_rows(divide, *aligned(step))
 
 
 @translates("elementwise_floordiv", inputs="X Y")
 def _floordiv(step: Step) -> Variable:
     g = step.g
-    x, y = _aligned(step)
+    x, y = aligned(step)
     if x.is_float:
         raise UnsupportedError(f"type {x.dtype}")
 
@@ -93,7 +93,7 @@ def _floordiv(step: Step) -> Variable:
 @translates("elementwise_mod", inputs="X Y")
 def _mod(step: Step) -> Variable:
     g = step.g
-    x, y = _aligned(step)
+    x, y = aligned(step)
 
     def remainder(a: ir.Value, b: ir.Value) -> ir.Value:
         if not x.is_float:
@@ -121,26 +121,49 @@ def _sum(step: Step) -> Variable:
 def _scale(step: Step) -> Variable:
     g = step.g
     x = step["X"]
-    factor: Tensor = np.array(step.attribute("scale", 1.0)).astype(x.dtype)
-    bias = np.array(step.attribute("bias", 0.0)).astype(x.dtype)
-    if "ScaleTensor" in step:
-        factor = g.op("CastLike", g.op("Reshape", step["ScaleTensor"].value, []), factor)
-    elif factor == 1 and bias == 0:
+    factor = step.scalar("scale", "ScaleTensor", x.dtype, 1.0)
+    bias = step.scalar("bias", "", x.dtype, 0.0)
+    stages = [("Mul", factor, 1), ("Add", bias, 0)]
+    if not step.attribute("bias_after_scale", True):
+        stages.reverse()
+    # Each is left out where it would change nothing.
+    stages = [stage for stage in stages if Variable(stage[1]).constant != stage[2]]
+    if not stages:
         return x
-    if step.attribute("bias_after_scale", True):
-        return step.by_rows(lambda rows: g.op("Add", g.op("Mul", rows, factor), bias), x)
-    return step.by_rows(lambda rows: g.op("Mul", g.op("Add", rows, bias), factor), x)
+
+    def scaled(rows: ir.Value) -> ir.Value:
+        for op_type, operand, _ in stages:
+            rows = g.op(op_type, rows, operand)
+        return rows
+
+    return step.by_rows(scaled, x)
+
+
+@translates("pow", inputs="X FactorTensor")
+def _pow(step: Step) -> Variable:
+    x = step["X"]
+    exponent = step.scalar("factor", "FactorTensor", x.dtype, 1.0)
+    return step.by_rows(lambda rows: step.g.op("Pow", rows, exponent), x)
+
+
+@translates("clip", inputs="X Min Max")
+def _clip(step: Step) -> Variable:
+    x = step["X"]
+    lowest = step.scalar("min", "Min", x.dtype)
+    highest = step.scalar("max", "Max", x.dtype)
+    return step.by_rows(lambda rows: step.g.op("Clip", rows, lowest, highest), x)
 
 
 @translates(
-    "dropout",
-    inputs="X Seed",
-    is_test=[True],
-    dropout_implementation=["downgrade_in_infer", "upscale_in_train"],
+    "dropout", inputs="X Seed", dropout_implementation=["downgrade_in_infer", "upscale_in_train"]
 )
 def _dropout(step: Step) -> Variable:
     x = step["X"]
-    if step.attribute("dropout_implementation", "downgrade_in_infer") == "upscale_in_train":
+    is_test = step.attribute("is_test", False)
+    mode = step.attribute("dropout_implementation", "downgrade_in_infer")
+    if is_test and mode == "upscale_in_train":
         return x
-    kept_share = x.scalar(1 - step.attribute("dropout_prob", 0.5))
-    return step.by_rows(lambda rows: step.g.op("Mul", rows, kept_share), x)
+    rate = step.attribute("dropout_prob", 0.5)
+    if not is_test and rate != 0:
+        raise UnsupportedError(RANDOM)
+    return step.by_rows(lambda rows: step.g.op("Mul", rows, x.scalar(1 - rate)), x)

@@ -42,7 +42,7 @@ def _matmul_v1(step: Step) -> Variable:
     return _matmul(step, transpose_x, transpose_y, alpha=step.attribute("alpha", 1.0))
 
 
-@translates("matmul_v2", inputs="X Y")
+@translates("matmul_v2", "bmm", inputs="X Y")
 def _matmul_v2(step: Step) -> Variable:
     transpose_x = step.attribute("trans_x", False)
     transpose_y = step.attribute("trans_y", False)

@@ -1,4 +1,4 @@
-"""Paddle's gru and lstm, as our packed ops or, for domain version 1, as ONNX's GRU and LSTM."""
+"""The gru and lstm of LoD models, as our packed ops or, for domain version 1, as ONNX's."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ def _write(step: Step, layer: _Layer) -> Variable:
     if identities:
         attributes["activation_alpha"] = [1.0] * identities
         attributes["activation_beta"] = [0.0] * identities
-    if step.stays_packed:
+    if step.settings.stays_packed:
         return _on_rows(step, layer, attributes)
     return _on_grid(step, layer, attributes)
 
@@ -126,7 +126,7 @@ def _initial_states(step: Step, layer: _Layer) -> Iterator[ir.Value | None]:
             yield None
             continue
         state = step[slot].value
-        if not step.stays_packed:
+        if not step.settings.stays_packed:
             state = never_empty(step.g, state, axes=1)
         yield step.g.op("Unsqueeze", state, [0])  # The axis of directions.
 

@@ -6,7 +6,19 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops import build
-from ortops._graph.idioms import arange, cast, column, differences, flat, guarded, join, reduce
+from ortops._graph.idioms import (
+    arange,
+    cast,
+    column,
+    differences,
+    flat,
+    guarded,
+    join,
+    largest,
+    reduce,
+)
+from ortops.paddle._integers import integers, vector
+from ortops.paddle._messages import DTYPES
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
 from ortops.paddle._variable import Lod, UnsupportedError, Variable
@@ -81,6 +93,17 @@ def _sequence_pad(step: Step) -> tuple[Variable, Variable]:
         axes_of_a_step = list(range(2, x.rank + 1))
         padded = g.op("Where", g.op("Unsqueeze", is_kept, axes_of_a_step), padded, filler.value)
     return Variable(padded), Variable(lengths)
+
+
+@translates("sequence_mask", inputs="X MaxLenTensor", outputs="Y", out_dtype=DTYPES)
+def _sequence_mask(step: Step) -> Variable:
+    g = step.g
+    lengths = step.cast(step["X"], np.int64)
+    (given,) = integers(step, "maxlen", "MaxLenTensor") or [-1]
+    is_longest = isinstance(given, int) and given < 0
+    steps = largest(g, 0, lengths) if is_longest else g.op("Reshape", vector(step, [given]), [])
+    is_kept = Variable(g.op("Less", arange(g, steps), column(g, lengths)))
+    return Variable(step.cast(is_kept, step.dtype("out_dtype", np.int64)))
 
 
 @translates("lod_reset", inputs="X Y")

@@ -1,91 +1,24 @@
-"""Paddle's ops that make, join, cast and reshape tensors."""
+"""Paddle's ops that join, cast, repeat and reshape tensors."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
-import onnx_ir as ir
 
 from ortops import build
-from ortops._graph.idioms import cast, flat, join, part
-from ortops._graph.writer import Tensor
-from ortops.paddle._messages import DTYPES, FLOAT32, MAX_RANK
+from ortops._graph.idioms import join, part
+from ortops.paddle._integers import (
+    all_known,
+    element_count,
+    elements,
+    integers,
+    known_integers,
+    vector,
+    with_shape,
+)
+from ortops.paddle._messages import DTYPES, INT32, INT64, MAX_RANK
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Lod, UnsupportedError, Variable
-
-_LARGEST_STORED = 1024  # A constant of more elements is filled at run time.
-
-# A number, or a vector of one that is computed at run time.
-Integer = int | ir.Value
-
-
-def _all_known(integers: Sequence[Integer | None]) -> list[int] | None:
-    known = [integer for integer in integers if isinstance(integer, int)]
-    return known if len(known) == len(integers) else None
-
-
-def _element_count(sizes: Sequence[Integer | None]) -> int | None:
-    known = _all_known(sizes)
-    return None if known is None else math.prod(known)
-
-
-def _integers(step: Step, attribute: str, *slots: str) -> list[Integer]:
-    """A list that an attribute gives, unless the tensors in one of `slots` override it."""
-    tensors = next((step.inputs[slot] for slot in slots if slot in step), [])
-    integers = [integer for x in tensors for integer in _elements(step, x, attribute)]
-    return integers or np.ravel(step.attribute(attribute, [])).tolist()
-
-
-def _elements(step: Step, x: Variable, attribute: str) -> list[Integer]:
-    if x.constant is not None:
-        return x.constant.ravel().tolist()
-    count = _element_count(x.shape)
-    if count is None or count > MAX_RANK:
-        raise UnsupportedError(f"a tensor for {attribute} whose size is not fixed")
-    g = step.g
-    vector = flat(g, cast(g, x.value, ir.DataType.INT64))
-    return [g.op("Gather", vector, [index]) for index in range(count)]
-
-
-def _axes(step: Step, attribute: str, *slots: str) -> list[int]:
-    axes = _all_known(_integers(step, attribute, *slots))
-    if axes is None:
-        raise UnsupportedError(f"{attribute} computed at run time")
-    return axes
-
-
-def _vector(step: Step, sizes: Sequence[Integer]) -> ir.Value:
-    known = _all_known(sizes)
-    if known is None:
-        return join(step.g, *sizes)
-    return step.g.constant(known)
-
-
-@translates("fill_constant", inputs="ValueTensor ShapeTensor ShapeTensorList", dtype=DTYPES)
-def _fill_constant(step: Step) -> Variable:
-    g = step.g
-    dtype = DTYPES[step.attribute("dtype", FLOAT32)]
-    sizes = _integers(step, "shape", "ShapeTensor", "ShapeTensorList")
-    known_sizes = _all_known(sizes)
-    filler: Tensor = np.array(_fill_value(step)).astype(dtype)
-    if "ValueTensor" in step:
-        filler = g.op("CastLike", g.op("Reshape", step["ValueTensor"].value, []), filler)
-    elif known_sizes is not None and 0 < math.prod(known_sizes) <= _LARGEST_STORED:
-        return Variable(g.constant(np.full(known_sizes, filler)))
-    result = g.op("Expand", filler, _vector(step, sizes))
-    result.shape = ir.Shape([size if isinstance(size, int) else None for size in sizes])
-    return Variable(result)
-
-
-def _fill_value(step: Step) -> int | float:
-    """The string is exact where the float attribute is not."""
-    spelt = step.attribute("str_value", "")
-    if spelt.lstrip("-").isdigit():
-        return int(spelt)
-    return float(spelt or step.attribute("value", 0.0))
+from ortops.paddle._variable import Integer, Lod, UnsupportedError, Variable
 
 
 @translates("assign")
@@ -99,7 +32,9 @@ def _cast(step: Step) -> Variable:
     dtype = DTYPES[step.attribute("out_dtype")]
     if dtype == x.dtype:
         return x
-    return Variable(cast(step.g, x.value, ir.DataType.from_numpy(dtype)), x.lod)
+    if x.constant is not None and x.dtype.kind == "i" and x.constant.size <= MAX_RANK:
+        return Variable(step.g.constant(x.constant.astype(dtype)))  # It may be an axis.
+    return Variable(step.cast(x, dtype), x.lod)
 
 
 @translates("concat", inputs="X AxisTensor")
@@ -107,7 +42,7 @@ def _concat(step: Step) -> Variable:
     g = step.g
     first = step["X"]
     pieces = step.inputs["X"]
-    given_axes = _axes(step, "axis", "AxisTensor")
+    given_axes = known_integers(step, "axis", "AxisTensor")
     axis = first.axis(given_axes[0] if given_axes else 0)
     if axis > 0:
         return step.by_rows(lambda *rows: g.op("Concat", *rows, axis=axis - first.rank), *pieces)
@@ -127,7 +62,7 @@ def _concat(step: Step) -> Variable:
 @translates("squeeze2")
 def _squeeze(step: Step) -> Variable:
     x = step["X"]
-    named = [x.axis(axis) for axis in _axes(step, "axes")]
+    named = [x.axis(axis) for axis in known_integers(step, "axes")]
     if named:
         # Paddle passes over an axis whose size is not 1.
         axes = [axis for axis in named if x.shape[axis] in (1, None)]
@@ -143,8 +78,10 @@ def _squeeze(step: Step) -> Variable:
 def _unsqueeze(step: Step) -> Variable:
     x = step["X"]
     # Each axis counts in the result of the one before.
-    for axis in _axes(step, "axes", "AxesTensorList", "AxesTensor"):
+    for axis in known_integers(step, "axes", "AxesTensorList", "AxesTensor"):
         widened = step.g.op("Unsqueeze", x.value, [axis])
+        if x.rank >= MAX_RANK:
+            raise ValueError(f"the result has more than {MAX_RANK} axes")
         keeps_rows = axis not in (0, -x.rank - 1)
         x = Variable(widened, x.lod if keeps_rows else None)
     return x
@@ -153,14 +90,14 @@ def _unsqueeze(step: Step) -> Variable:
 @translates("reshape2", inputs="X Shape ShapeTensor")
 def _reshape(step: Step) -> Variable:
     x = step["X"]
-    sizes = _integers(step, "shape", "ShapeTensor", "Shape")
+    sizes = integers(step, "shape", "ShapeTensor", "Shape")
     shape = [_reshaped_size(x, axis, size) for axis, size in enumerate(sizes)]
-    result = step.g.op("Reshape", x.value, _vector(step, sizes))
-    if result.shape is None:
-        result.shape = ir.Shape(shape)
+    result = step.g.op("Reshape", x.value, vector(step, sizes))
+    if result.shape is None or all_known(sizes) is None:
+        with_shape(result, shape)
 
-    old_width = _element_count(x.shape[1:])
-    new_width = _element_count(shape[1:])
+    old_width = element_count(x.shape[1:])
+    new_width = element_count(shape[1:])
     copies_row_count = sizes[:1] == [0]
     keeps_width = bool(sizes) and new_width is not None and new_width == old_width
     return Variable(result, x.lod if copies_row_count or keeps_width else None)
@@ -180,3 +117,77 @@ def _transpose(step: Step) -> Variable:
     x = step["X"]
     order = [x.axis(axis) for axis in step.attribute("axis")]
     return Variable(step.g.op("Transpose", x.value, perm=order))
+
+
+@translates("flatten_contiguous_range")
+def _flatten(step: Step) -> Variable:
+    g = step.g
+    x = step["X"]
+    if x.rank == 0:
+        return Variable(g.op("Reshape", x.value, [1]))
+    first = x.axis(step.attribute("start_axis", 1))
+    end = x.axis(step.attribute("stop_axis", 1)) + 1
+    # A -1 would be undefined beside a size of 0.
+    merged = g.op("ReduceProd", g.op("Shape", x.value, start=first, end=end))
+    shape = join(g, g.op("Shape", x.value, end=first), merged, g.op("Shape", x.value, start=end))
+    result = g.op("Reshape", x.value, shape, allowzero=1)
+    sizes = [*x.shape[:first], element_count(x.shape[first:end]), *x.shape[end:]]
+    return Variable(with_shape(result, sizes), x.lod if first > 0 else None)
+
+
+@translates("shape", inputs="Input", dtype=[INT32, INT64])
+def _shape(step: Step) -> Variable:
+    sizes = Variable(step.g.op("Shape", step["Input"].value))
+    return Variable(step.cast(sizes, step.dtype("dtype", np.int32)))
+
+
+@translates("stack", outputs="Y")
+def _stack(step: Step) -> Variable:
+    g = step.g
+    pieces = step.inputs["X"]
+    axis = step.attribute("axis", 0)
+    widened = [g.op("Unsqueeze", x.value, [axis]) for x in pieces]
+    result = Variable(g.op("Concat", *widened, axis=axis))
+    are_sizes = all(x.dtype.kind == "i" and element_count(x.shape) == 1 for x in pieces)
+    if are_sizes and len(pieces) <= MAX_RANK:
+        result.elements = [size for x in pieces for size in elements(step, x, "X")]
+    return result
+
+
+@translates("expand_v2", inputs="X Shape expand_shapes_tensor")
+def _expand(step: Step) -> Variable:
+    return _expanded(step, integers(step, "shape", "Shape", "expand_shapes_tensor"))
+
+
+@translates("expand_as_v2", inputs="X Y")
+def _expand_as(step: Step) -> Variable:
+    if "Y" in step:
+        result = step.g.op("Expand", step["X"].value, step.g.op("Shape", step["Y"].value))
+        return Variable(with_shape(result, step["Y"].shape))
+    sizes = known_integers(step, "target_shape")
+    if -1 in sizes:
+        raise UnsupportedError("a dynamic target_shape and no input Y")
+    return _expanded(step, list(sizes))
+
+
+def _expanded(step: Step, sizes: list[Integer]) -> Variable:
+    g = step.g
+    x = step["X"]
+    own_sizes = [1] * (len(sizes) - x.rank) + x.shape
+    shape = [own if size == -1 else size for own, size in zip(own_sizes, sizes, strict=True)]
+    # Paddle keeps an axis where it is given -1, and ONNX where it is given 1.
+    return Variable(with_shape(g.op("Expand", x.value, g.op("Abs", vector(step, sizes))), shape))
+
+
+@translates("tile", inputs="X RepeatTimes repeat_times_tensor")
+def _tile(step: Step) -> Variable:
+    g = step.g
+    x = step["X"]
+    times = integers(step, "repeat_times", "RepeatTimes", "repeat_times_tensor")
+    # Whichever has fewer axes gets more in front.
+    new_axes = list(range(len(times) - x.rank))
+    widened = g.op("Unsqueeze", x.value, new_axes) if new_axes else x.value
+    times = [1] * (x.rank - len(times)) + times
+    own_sizes = [1] * len(new_axes) + x.shape
+    shape = [element_count(pair) for pair in zip(own_sizes, times, strict=True)]
+    return Variable(with_shape(g.op("Tile", widened, vector(step, times)), shape))

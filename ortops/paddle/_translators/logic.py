@@ -1,0 +1,95 @@
+"""Paddle's comparisons, and its ops on flags."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.idioms import cast
+from ortops.paddle._step import Step
+from ortops.paddle._translation import translates
+from ortops.paddle._translators.elementwise import aligned
+from ortops.paddle._variable import UnsupportedError, Variable
+
+_EQUAL_WITHIN = 1e-8  # Paddle takes floats this close for equal.
+_ORDERINGS = {
+    "less_than": "Less",
+    "less_equal": "LessOrEqual",
+    "greater_than": "Greater",
+    "greater_equal": "GreaterOrEqual",
+}
+
+
+def _compare(op_type: str, step: Step) -> Variable:
+    return step.by_rows(lambda a, b: step.g.op(op_type, a, b), *aligned(step))
+
+
+for _name, _op_type in _ORDERINGS.items():
+    _register = translates(_name, inputs="X Y")
+    _register(functools.partial(_compare, _op_type))
+
+
+def _are_equal(step: Step, a: ir.Value, b: ir.Value) -> ir.Value:
+    g = step.g
+    x = step["X"]
+    are_same = g.op("Equal", a, b)
+    if not x.is_float:
+        return are_same
+    distance = g.op("Abs", g.op("Sub", a, b))
+    return g.op("Or", are_same, g.op("Less", distance, x.scalar(_EQUAL_WITHIN)))
+
+
+@translates("equal", inputs="X Y")
+def _equal(step: Step) -> Variable:
+    return step.by_rows(functools.partial(_are_equal, step), *aligned(step))
+
+
+@translates("not_equal", inputs="X Y")
+def _not_equal(step: Step) -> Variable:
+    return step.by_rows(lambda a, b: step.g.op("Not", _are_equal(step, a, b)), *aligned(step))
+
+
+def _logical(op_type: str, step: Step) -> Variable:
+    g = step.g
+    operands = [step["X"]] if op_type == "Not" else aligned(step)
+
+    def combine(*values: ir.Value) -> ir.Value:
+        flags = [x if x.dtype == ir.DataType.BOOL else cast(g, x, ir.DataType.BOOL) for x in values]
+        return g.op(op_type, *flags)
+
+    return step.by_rows(combine, *operands)
+
+
+def _bitwise(op_type: str, step: Step) -> Variable:
+    """Python's &, |, ^ and ~ on a mask are saved as these."""
+    if step["X"].dtype != np.bool_:
+        raise UnsupportedError(f"type {step['X'].dtype}")
+    return _logical(op_type, step)
+
+
+for _op_type in ("And", "Or", "Xor", "Not"):
+    for _family, _function in (("logical", _logical), ("bitwise", _bitwise)):
+        _register = translates(f"{_family}_{_op_type.lower()}", inputs="X Y")
+        _register(functools.partial(_function, _op_type))
+
+
+@translates("where", inputs="Condition X Y")
+def _where(step: Step) -> Variable:
+    x = step["X"]
+    return Variable(step.g.op("Where", step["Condition"].value, x.value, step["Y"].value), x.lod)
+
+
+@translates("masked_fill", inputs="X Mask Value")
+def _masked_fill(step: Step) -> Variable:
+    x = step["X"]
+    flags = step.cast(step["Mask"], np.bool_)
+    return Variable(step.g.op("Where", flags, step.cast(step["Value"], x.dtype), x.value), x.lod)
+
+
+@translates("tril_triu")
+def _triangle(step: Step) -> Variable:
+    upper = int(not step.attribute("lower"))
+    diagonal = int(step.attribute("diagonal", 0))
+    return Variable(step.g.op("Trilu", step["X"].value, diagonal, upper=upper))

@@ -1,0 +1,123 @@
+"""Paddle's ops that work along an axis: sums, extremes and normalisations."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops._graph.idioms import flat, reduce
+from ortops.paddle._integers import known_integers
+from ortops.paddle._messages import DTYPES, INT32, INT64, UNSET
+from ortops.paddle._step import Step
+from ortops.paddle._translation import translates
+from ortops.paddle._variable import Variable
+
+_LOWEST_SHIFTED = -64  # Paddle's CPU kernels raise a logit to this far below the largest.
+
+
+def _reduced(step: Step, kind: str, value: ir.Value) -> Variable:
+    x = step["X"]
+    axes = [x.axis(axis) for axis in known_integers(step, "dim")] if x.rank else []
+    if step.attribute("reduce_all", False) or not axes:
+        axes = list(range(x.rank))
+    keepdims = int(step.attribute("keep_dim", False))
+    if not axes:
+        result = value
+    elif kind == "Sum":
+        result = step.g.op("ReduceSum", value, axes, keepdims=keepdims)
+    else:
+        result = step.g.op(f"Reduce{kind}", value, axes=axes, keepdims=keepdims)
+    return Variable(result, None if 0 in axes else x.lod)
+
+
+def _reduce(kind: str, step: Step) -> Variable:
+    x = step["X"]
+    counts = kind == "Sum" and x.dtype in (np.bool_, np.int32)
+    dtype = step.dtype("out_dtype", np.int64 if counts else x.dtype)
+    return _reduced(step, kind, step.cast(x, dtype))
+
+
+def _reduce_flags(kind: str, step: Step) -> Variable:
+    flags = Variable(step.cast(step["X"], np.bool_))
+    extreme = _reduced(step, kind, step.cast(flags, np.int32))
+    # Of no flags at all, the largest is negative and the smallest positive.
+    return Variable(step.g.op("Greater", extreme.value, np.int32(0)), extreme.lod)
+
+
+for _kind in ("Sum", "Mean", "Max", "Min", "Prod"):
+    _register = translates(f"reduce_{_kind.lower()}", out_dtype=[UNSET, *DTYPES])
+    _register(functools.partial(_reduce, _kind))
+translates("reduce_any")(functools.partial(_reduce_flags, "Max"))
+translates("reduce_all")(functools.partial(_reduce_flags, "Min"))
+
+
+@translates("cumsum")
+def _cumsum(step: Step) -> Variable:
+    x = step["X"]
+    if step.attribute("flatten", False):
+        x = Variable(flat(step.g, x.value))
+    result = step.g.op(
+        "CumSum",
+        x.value,
+        x.axis(step.attribute("axis", -1)),
+        exclusive=int(step.attribute("exclusive", False)),
+        reverse=int(step.attribute("reverse", False)),
+    )
+    return Variable(result, x.lod)
+
+
+@translates("arg_max", dtype=[UNSET, INT32, INT64])
+def _arg_max(step: Step) -> Variable:
+    g = step.g
+    x = step["X"]
+    keepdims = int(step.attribute("keepdims", False))
+    if step.attribute("flatten", False):
+        shape = [1] * x.rank if keepdims else []
+        best = g.op("Reshape", g.op("ArgMax", flat(g, x.value)), shape)
+    else:
+        best = g.op("ArgMax", x.value, axis=x.axis(step.attribute("axis")), keepdims=keepdims)
+    return Variable(step.cast(Variable(best), step.dtype("dtype", np.int64)))
+
+
+def _softmax(is_logarithm: bool, step: Step) -> Variable:
+    g = step.g
+    x = step["X"]
+    axis = x.axis(step.attribute("axis", -1)) - x.rank
+
+    def normalise(logits: ir.Value) -> ir.Value:
+        if not is_logarithm:  # Here the floor moves no result by more than 2e-28.
+            return g.op("Softmax", logits, axis=axis)
+        shifted = g.op("Sub", logits, reduce(g, "Max", logits, axis, keepdims=True))
+        return g.op("LogSoftmax", g.op("Max", shifted, x.scalar(_LOWEST_SHIFTED)), axis=axis)
+
+    if axis == -x.rank:  # It mixes the rows.
+        return Variable(normalise(x.value), x.lod)
+    return step.by_rows(normalise, x)
+
+
+translates("softmax")(functools.partial(_softmax, False))
+translates("log_softmax")(functools.partial(_softmax, True))
+
+
+@translates("layer_norm", inputs="X Scale Bias", outputs="Y")
+def _layer_norm(step: Step) -> Variable:
+    g = step.g
+    x = step["X"]
+    axis = x.axis(step.attribute("begin_norm_axis", 1))
+    epsilon = float(step.attribute("epsilon", 1e-5))
+    shape = g.op("Shape", x.value, start=axis)
+
+    def weight(slot: str) -> ir.Value | None:
+        """Paddle has them flat."""
+        if slot not in step:
+            return None
+        cast = step.cast(step[slot], x.dtype)
+        return cast if axis == x.rank - 1 else g.op("Reshape", cast, shape)
+
+    scale = weight("Scale") or g.op("Expand", x.scalar(1), shape)
+    result = g.op(
+        "LayerNormalization", x.value, scale, weight("Bias"), axis=axis - x.rank, epsilon=epsilon
+    )
+    return Variable(result, x.lod)
