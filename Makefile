@@ -7,7 +7,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # Or each process that a test starts would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs benchmark benchmark-padding benchmark-tagger
+.PHONY: demo test lint docs benchmark benchmark-padding benchmark-tagger benchmark-crfsuite
 
 demo: $(VENV)/ready
 	$(BIN)/python models/lac.py "李明去年在上海交通大学学习计算机科学"
@@ -35,6 +35,9 @@ benchmark-padding: $(VENV)/ready-runtimes
 
 benchmark-tagger: $(VENV)/ready-ner
 	$(BIN)/python benchmarks/tagger.py
+
+benchmark-crfsuite: $(VENV)/ready-peers
+	$(BIN)/python benchmarks/addresses.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -66,7 +66,7 @@ def with_feed(session: onnxruntime.InferenceSession, names: np.ndarray, sequence
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
 
     tagger = pycrfsuite.Tagger()

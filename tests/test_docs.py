@@ -48,6 +48,7 @@ def test_snippets_run(page, tmp_path):
             pytest.skip(f"needs {package}")
     shutil.copytree(DATA / "paddle_programs" / "bilstm_crf", tmp_path / "saved_model")
     shutil.copy(ROOT / "docs" / "examples" / "decoder.onnx", tmp_path)
+    shutil.copy(DATA / "places.crfsuite", tmp_path / "model.crfsuite")
     onnx.save(capitals(), tmp_path / "ner.onnx")
     (tmp_path / "snippets.py").write_text(source + "\nprint('finished')", encoding="utf-8")
     script = "import runpy; runpy.run_path('snippets.py')"

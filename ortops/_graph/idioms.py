@@ -144,6 +144,17 @@ def guarded(g: Writer, x: ir.Value, bad: ir.Value, message: str) -> ir.Value:
     return after(g, assert_zero(g, count_true(g, bad), message), x)
 
 
+def guard_flags(node: ir.Node) -> ir.Value | None:
+    """`bad`, if this is the last node that `guarded` writes."""
+    value = node.inputs[1] if node.op_type == "Reshape" else None
+    for op_type, index in (("Add", 1), ("Gather", 1), ("Size", 0), ("NonZero", 0)):
+        producer = None if value is None else value.producer()
+        if producer is None or producer.op_type != op_type:
+            return None
+        value = producer.inputs[index]
+    return value
+
+
 class Kind(NamedTuple):
     """The element type and the rank of a value inside a loop."""
 

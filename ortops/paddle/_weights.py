@@ -138,7 +138,7 @@ def read_weights(program: Program, folder: Path, combined: Path | None) -> dict[
     declared = program.weights()
     if declared and combined is not None:
         return _read(combined, declared)
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for name, declaration in declared.items():
         weights |= _read(_file_inside(folder, name), {name: declaration})
     return weights

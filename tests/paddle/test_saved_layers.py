@@ -173,6 +173,15 @@ def test_empty_batches_and_sequences(title, shape, keep_padding, tmp_path):
     assert emission.shape == (*shape, 7)
 
 
+@pytest.mark.parametrize("title", ["bigru_crf", "ernie_crf"])
+@pytest.mark.parametrize(("bad", "message"), [(-1, "must not be negative"), (30, "out of data")])
+def test_bad_id_fails_as_in_paddle(title, bad, message, tmp_path):
+    session = ortops.session(ortops.paddle.convert(saved(tmp_path, 3, title)))
+    feed, _ = cases(RECORDED[3][title])[0]
+    with pytest.raises(Exception, match=message):
+        session.run(None, feed | {"ids": np.full_like(feed["ids"], bad)})
+
+
 def test_domain_version_1_keeps_the_padding(tmp_path):
     model = ortops.paddle.convert(saved(tmp_path, 3, "bigru_crf"), domain_version=1)
     assert {each.domain: each.version for each in model.opset_import}["ai.ortops"] == 1

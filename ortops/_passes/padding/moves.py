@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from ortops._graph.idioms import guard_flags
 from ortops._passes.padding.layout import B, Layout, arrangements, has_tokens, is_fixed
 from ortops._passes.padding.plan import Facts, Packing, Plan, input_of, is_used
 from ortops._passes.padding.probes import Probe
@@ -63,6 +64,9 @@ def _move(node: ir.Node, facts: Facts) -> Plan | None:
     layout = facts.layout(data)
     probes = facts.probes
     if data is None or layout is None or (node.op_type == "Dropout" and is_used(node, 1)):
+        return None
+    flags = guard_flags(node)
+    if flags is not None and probes.depends_on_data(flags):  # The check must not vanish with it.
         return None
     # A cut along the length may be idle on the probes and bite on longer inputs.
     cut = _axes_cut(node, probes.each[0])

@@ -73,7 +73,7 @@ def _fill_any_like(step: Step) -> Variable:
 
 @translates("assign_value", inputs="", dtype=DTYPES)
 def _assign_value(step: Step) -> Variable:
-    values = next(filter(None, (step.attribute(name, []) for name in _VALUES)), [])
+    values: list = next(filter(None, (step.attribute(name, []) for name in _VALUES)), [])
     array = np.array(values, step.dtype("dtype", np.float32))
     return Variable(step.g.constant(array.reshape(known_integers(step, "shape"))))
 
