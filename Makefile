@@ -1,13 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := pyproject.toml CMakeLists.txt $(shell find csrc -type f)
+SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc -type f)
 CPP := $(shell find csrc tests/native benchmarks docs -name "*.cc" -o -name "*.h" -o -name "*.c")
 export ORT_DISABLE_TELEMETRY := 1
 # Or each process that a test starts would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs benchmark benchmark-padding benchmark-tagger benchmark-crfsuite
+.PHONY: demo test lint docs windows-wheel benchmark benchmark-padding benchmark-tagger benchmark-crfsuite
 
 demo: $(VENV)/ready
 	$(BIN)/python models/lac.py "李明去年在上海交通大学学习计算机科学"
@@ -24,6 +24,12 @@ lint: $(VENV)/ready-lint
 
 docs: $(VENV)/ready
 	$(BIN)/python docs/write_operators.py
+
+# From Linux, into dist/. The toolchain file names the packages that it needs.
+windows-wheel: | $(BIN)/python
+	_PYTHON_HOST_PLATFORM=win-amd64 SKBUILD_BUILD_DIR=build/windows/cmake \
+		SKBUILD_CMAKE_TOOLCHAIN_FILE=cmake/windows-x86_64.cmake \
+		$(BIN)/python -m pip wheel -q --no-deps --wheel-dir dist .
 
 # Paddle's requirements clash with ours, so it gets an environment of its own. Without it, it is reported as missing.
 benchmark: $(VENV)/ready-benchmark

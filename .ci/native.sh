@@ -1,6 +1,7 @@
 # The steps of .ci/run that build the C++.
 
 HEADERS=$BUILD/onnxruntime/include/onnxruntime/core/session
+ENTRY_POINTS=(OrtopsInstructionSets OrtopsRun OrtopsSignatures RegisterCustomOps)
 
 # configure FOLDER OPTIONS...
 configure() {
@@ -23,7 +24,7 @@ step_abi() {
 check_symbols() {
   local library=$1
   diff <(nm -D --defined-only "$library" | cut -d' ' -f3) \
-    <(printf '%s\n' OrtopsInstructionSets OrtopsRun OrtopsSignatures RegisterCustomOps)
+    <(printf '%s\n' "${ENTRY_POINTS[@]}")
   if readelf -d "$library" | grep -iE 'NEEDED.*(python|onnx)'; then return 1; fi
 
   # The linker may pick a shared function's copy from any instruction set, so the vector loops must

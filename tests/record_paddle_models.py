@@ -181,6 +181,41 @@ def ernie_bilstm_crf():
     return model
 
 
+def convolved(embed, layer, project, decoder, convolutions, ids, lengths):
+    def words(x):
+        return convolutions(embed(x).transpose([0, 2, 1])).transpose([0, 2, 1])
+
+    return with_lengths(words, layer, project, decoder, ids, lengths)
+
+
+def cnn_gru_crf():
+    model = recurrent(nn.GRU, convolved)
+    convolutions = [
+        nn.Conv1D(6, 6, 3, padding=2, dilation=2),
+        nn.BatchNorm1D(6),
+        nn.Conv1D(6, 6, 4, padding="same", groups=6),
+    ]
+    model.layers.append(nn.Sequential(*convolutions))
+    return model
+
+
+def with_letters(embed, layer, project, decoder, letters, ids, lengths):
+    """A word's letters are made up from its id."""
+
+    def words(x):
+        spelt = embed(paddle.stack([x, x // 2, x // 3], -1)).reshape([-1, 3, 6])
+        _, last = letters(spelt, sequence_length=x.flatten() % 3 + 1)
+        return last.reshape([*sizes(x), 6])
+
+    return with_lengths(words, layer, project, decoder, ids, lengths)
+
+
+def letters_and_words():
+    model = recurrent(nn.LSTM, with_letters)
+    model.layers.append(nn.GRU(6, 6))
+    return model
+
+
 def masked_by_lengths(embed, encoder, ids, lengths):
     visible = functional.sequence_mask(lengths, paddle.shape(ids)[1], "bool")
     return encoder(embed(ids), visible.unsqueeze([1, 2]))
@@ -220,6 +255,8 @@ TAGGERS = {
         "ids lengths",
         lambda: recurrent(nn.SimpleRNN, with_lengths, activation="relu"),
     ),
+    "cnn_gru_crf": ("ids lengths", cnn_gru_crf),
+    "letters_and_words": ("ids lengths", letters_and_words),
     "encoder": ("ids lengths", lambda: encoder(masked_by_lengths)),
     "encoder_sees_padding": ("ids", lambda: encoder(lambda embed, layers, x: layers(embed(x)))),
 }
@@ -375,6 +412,23 @@ def products(x, y):
     return x.matmul(y, transpose_y=True), x.matmul(y, True), paddle.bmm(x, y.transpose([0, 2, 1]))
 
 
+def heads(x, y):
+    norms = paddle.norm(x, 2, -1), paddle.norm(x, 1, 1, True), paddle.logsumexp(x, -1)
+    return *norms, *x.topk(2), *x.topk(1, 1, False), paddle.einsum("btd,bsd->bts", x, y)
+
+
+def windows(x):
+    kernel = paddle.to_tensor(np.arange(24, dtype="f").reshape(2, 4, 3) / 9)
+    settings = {"padding": [2, 1]}, {"padding": "same", "stride": 2}, {"padding": "valid"}
+    convolved = [functional.conv1d(x, kernel, data_format="NLC", **each) for each in settings]
+    modes = ("constant", "reflect", "replicate")
+    padded = [functional.pad(x, [1, 2], mode, 7.0, "NLC") for mode in modes]
+    by_channel = functional.conv2d(
+        x.transpose([0, 2, 1])[..., None], kernel[0, :, None, :, None], groups=4
+    )
+    return *convolved, by_channel, *padded, functional.pad(x, [2, 0], data_format="NCL")
+
+
 def far_below(x):
     return functional.log_softmax(x * 90), functional.log_softmax(x * 90, 1)
 
@@ -390,7 +444,7 @@ def normalised(x, y):
 OPS = [
     *(compared, logical, arithmetic, activations, mathematics, reductions, slices, reshaped),
     *(joined, repeated, made, spaced, picked, masks, dropped, in_double, products, far_below),
-    normalised,
+    *(normalised, heads, windows),
 ]
 
 
@@ -417,10 +471,14 @@ def run_saved(prefix, feeds):
 def random_weight(parameter, random):
     """Of sizes at which the tags differ from word to word."""
     noise = random.normal(size=parameter.shape)
+    if parameter.name.startswith("batch_norm"):
+        return abs(noise) + 0.5  # One is a variance.
     if noise.ndim == 1:
         return noise / 10 + (parameter.name.startswith("layer_norm") and ".w_" in parameter.name)
     if parameter.name.startswith("embedding"):
         return noise
+    if parameter.name.startswith("linear_chain_crf"):
+        return noise / 4 - np.eye(len(noise))
     return noise * 1.2 / np.sqrt(len(noise))
 
 

@@ -8,6 +8,7 @@ import shutil
 import onnx
 import pytest
 
+from tests.paddle.recordings import saved
 from tests.processes import python
 from tests.support import DATA, ROOT
 from tests.tagger.toys import capitals
@@ -46,7 +47,8 @@ def test_snippets_run(page, tmp_path):
         is_imported = re.search(rf"^(import|from) .*\b{package}\b", source, re.M)
         if is_imported and importlib.util.find_spec(package) is None:
             pytest.skip(f"needs {package}")
-    shutil.copytree(DATA / "paddle_programs" / "bilstm_crf", tmp_path / "saved_model")
+    (tmp_path / "saved_model").mkdir()
+    saved(tmp_path / "saved_model", 3, "bigru_crf")
     shutil.copy(ROOT / "docs" / "examples" / "decoder.onnx", tmp_path)
     shutil.copy(DATA / "places.crfsuite", tmp_path / "model.crfsuite")
     onnx.save(capitals(), tmp_path / "ner.onnx")

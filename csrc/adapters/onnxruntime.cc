@@ -71,6 +71,7 @@ Registered describe(const Api& api, const Op& op) {
 // Sessions point into it, so it lives as long as the process.
 struct Domain {
   explicit Domain(const OrtApi* table) : api(table) {
+    if (!platform::keep_library_loaded()) fail("the system would not keep the library loaded");
     for (const Op& op : all_ops()) ops.push_back(describe(api, op));
     check(api, api.CreateCustomOpDomain(kDomain, &handle));
     for (const Registered& op : ops) {

@@ -1,40 +1,26 @@
-// Everything that depends on the operating system, and the question of what the processor runs.
+// What the library asks of the operating system and the processor.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <string>
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
-// Marks an entry point of the shared library. adapters/exports.map lists them too.
+// Marks an entry point of the shared library. CMakeLists.txt lists them too.
 #define ORTOPS_EXPORT [[gnu::visibility("default")]]
 
 namespace ortops::platform {
 
+// Makes this library stay until the process ends. ONNX Runtime closes it with the session options,
+// while sessions still use it. Returns false if that fails.
+bool keep_library_loaded();
+
+// Empty if it is not set.
+std::string environment_variable(const char* name);
+
 // Faulting in small pages one by one can take longer than the work that fills them.
-inline void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kHugePage = 2 << 20;
-  const auto address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t begin = (address + kHugePage - 1) / kHugePage * kHugePage;
-  const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
-#endif
-}
+void prefer_huge_pages(void* data, size_t bytes);
 
-#ifdef __x86_64__
-// With FMA and F16C. Every processor that has AVX2 and FMA also has F16C.
-inline bool runs_avx2() {
-  __builtin_cpu_init();
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
-inline bool runs_avx512() {
-  __builtin_cpu_init();
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
-}
-#endif
+// Whether the processor has the instructions, and the system saves their registers.
+bool runs_avx2();  // With FMA and F16C.
+bool runs_avx512();
 
 }  // namespace ortops::platform

@@ -1,7 +1,5 @@
 #include "simd/dispatch.h"
 
-#include <cstdlib>
-
 #include "core/error.h"
 #include "core/platform.h"
 
@@ -47,10 +45,10 @@ const Available& available() {
 }  // namespace
 
 Target select_target() {
-  const char* forced = std::getenv("ORTOPS_ISA");
-  if (!forced || *forced == '\0') return available().targets.front().target;
+  const std::string forced = platform::environment_variable("ORTOPS_ISA");
+  if (forced.empty()) return available().targets.front().target;
   for (const NamedTarget& candidate : available().targets) {
-    if (std::string_view(forced) == candidate.name) return candidate.target;
+    if (forced == candidate.name) return candidate.target;
   }
   fail("ORTOPS_ISA is '", forced, "', but this processor runs ", available().names);
 }

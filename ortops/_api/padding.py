@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import math
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -15,16 +14,14 @@ import onnxruntime
 
 from ortops._graph.load import ModelLike, load
 from ortops._graph.save import to_proto
-from ortops._graph.shapes import listed, shape_of
-from ortops._graph.walk import describe, fed_inputs
+from ortops._graph.walk import dependents, describe, fed_inputs
 from ortops._ops.spec import DOMAIN
 from ortops._passes.check import infer_and_check
 from ortops._passes.extend import Graph
 from ortops._passes.fallback import embed_fallback
-from ortops._passes.padding.batches import Batches
+from ortops._passes.padding.batches import Batches, Bound
 from ortops._passes.padding.bound import find_bound
 from ortops._passes.padding.compare import Comparison
-from ortops._passes.padding.own_bound import RECURRENCES, find_own_bound
 from ortops._passes.padding.packer import Outcome, Packer, plan_nodes
 from ortops._passes.padding.plan import Facts
 from ortops._passes.padding.probes import Probes
@@ -34,7 +31,6 @@ from ortops._runtime.hosting import open_session
 _ONLY_FATAL = 4
 _FUSED_DOMAIN = "com.microsoft"
 _MOST_NODES_NAMED = 5
-_LARGEST_TRIED = 2**22  # Elements of a computed tensor, for each step of a sequence.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,80 +71,45 @@ def remove_padding_in_place(
     model.graph.sort()
     g = Graph(model)
     batches = Batches(model.graph, find_bound(g, model.graph, mask, lengths, add_inputs))
-    facts, original, comparison = _study(model, batches, threads)
+    facts, original, comparison = study(model, batches, threads)
+    _warn_of_other_masks(model.graph, batches.bound, facts.masks)
     outcome = Packer(g, model, batches.bound, facts).rewrite()
     infer_and_check(model)
-    packed = _open(model, threads)
+    packed = open_quietly(model, threads)
     _require_same_results(comparison, packed, outcome)
     if had_fallback:
         embed_fallback(model)
     return Removal(outcome, batches, comparison.longest, original, packed)
 
 
-def remove_padding_exactly(model: ir.Model) -> None:
-    """For an importer, which must keep the results of every input, however that is padded.
-
-    Raises ValueError if it cannot, and the model is then of no use.
-    """
-    g = Graph(model)
-    bound = find_own_bound(g, model.graph)
-    if bound is None:
-        raise ValueError("it has no mask and no lengths, so every step of its input counts")
-    _require_small_tensors(model.graph)
-    batches = Batches(model.graph, bound)
-    facts, _, comparison = _study(model, batches, threads=0)
-    outcome = Packer(g, model, bound, facts, keeps_fillers=True).rewrite()
-    if outcome.saw_padding:
-        kinds = " and ".join(sorted({facts.plans[node].kind or "" for node in outcome.saw_padding}))
-        raise ValueError(
-            f"its {kinds} is not told where the padding is, so the results depend on it. "
-            "remove_padding makes each row give what that sequence gives alone"
+def _warn_of_other_masks(graph: ir.Graph, bound: Bound, masks: Sequence[ir.Value]) -> None:
+    """On made-up batches they hide just the padding. On real ones they may not."""
+    reach = {value: dependents(graph, [value]) for value in fed_inputs(graph)}
+    others = [value for value in reach if bound.value not in reach[value]]
+    sources = [repr(value.name) for value in others if not reach[value].isdisjoint(masks)]
+    if sources:
+        warnings.warn(
+            f"the attention has a mask of its own, made from {' and '.join(sources)}. It is taken "
+            f"to hide just the steps that {bound.value.name!r} marks as padding",
+            stacklevel=4,
         )
-    infer_and_check(model)
-    with _running():
-        packed = _open(model, threads=0)
-        difference = (
-            comparison.from_original(packed, odd=False)
-            or comparison.from_original(packed, odd=True)
-            or comparison.from_original_on_any_input(packed, _open_part(model, bound.values))
-        )
-    if difference is not None:
-        raise _unsafe(difference, outcome)
-    costly = [node for node in model.graph if node.op_type in RECURRENCES]
-    costly += [node for node in outcome.left_padded if node.op_type == "MatMul"]
-    if costly:
-        warnings.warn(f"the model still works on padding at {named(costly)}", stacklevel=4)
 
 
-def _require_small_tensors(graph: ir.Graph) -> None:
-    """The model is about to be run, and may be a stranger's."""
-    computed = [value for node in graph for value in node.outputs]
-    for value in (*graph.inputs, *computed):
-        fixed_sizes = [size for size in shape_of(value) or () if isinstance(size, int)]
-        if math.prod(fixed_sizes) > _LARGEST_TRIED:
-            raise ValueError(f"{listed([value])} is too large to try the model on made-up inputs")
-
-
-def _open_part(model: ir.Model, values: Sequence[ir.Value]) -> onnxruntime.InferenceSession:
-    part = ir.convenience.extract(model.graph, fed_inputs(model.graph), values)
-    return _open(ir.Model(part, ir_version=model.ir_version), threads=1)
-
-
-def _study(
+def study(
     model: ir.Model, batches: Batches, threads: int
 ) -> tuple[Facts, onnxruntime.InferenceSession, Comparison]:
     """Runs the original, to plan its nodes and to have results to compare with."""
-    with _running():
+    with running():
         facts = plan_nodes(
             model.graph,
-            Probes(model, batches, lambda probed: _open(probed, threads, optimise=False)),
+            Probes(model, batches, lambda probed: open_quietly(probed, threads, optimise=False)),
         )
-        original = _open(model, threads)
+        original = open_quietly(model, threads)
         return facts, original, Comparison(model, facts, batches, original)
 
 
 @contextlib.contextmanager
-def _running() -> Iterator[None]:
+def running() -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -171,7 +132,9 @@ def _inline_all(model: ir.Model) -> None:
         onnx_ir.passes.common.InlinePass()(model)
 
 
-def _open(model: ir.Model, threads: int, *, optimise: bool = True) -> onnxruntime.InferenceSession:
+def open_quietly(
+    model: ir.Model, threads: int, *, optimise: bool = True
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ONLY_FATAL
     options.intra_op_num_threads = threads
@@ -205,10 +168,10 @@ def _require_same_results(
                 )
                 return
             if not outcome.saw_leading_padding:
-                raise _unsafe(difference, outcome)
+                raise unsafe(difference, outcome)
 
     if difference := comparison.from_rows_alone(packed, odd=False):
-        raise _unsafe(difference, outcome)
+        raise unsafe(difference, outcome)
     suspects = outcome.saw_padding or outcome.saw_leading_padding or outcome.left_padded
     message = (
         f"the original lets padding into its results, at {named(suspects)}. "
@@ -219,7 +182,7 @@ def _require_same_results(
     warnings.warn(message, stacklevel=4)
 
 
-def _unsafe(difference: str, outcome: Outcome) -> ValueError:
+def unsafe(difference: str, outcome: Outcome) -> ValueError:
     cause = "A layer may treat long inputs or padding in a way of its own"
     if outcome.left_padded:
         cause = f"These may read the padding: {named(outcome.left_padded)}"

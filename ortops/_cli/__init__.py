@@ -70,11 +70,20 @@ def _reason(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
+def _set_encodings() -> None:
+    """A pipe or a file gets UTF-8, rather than Windows' code page.
+
+    A label that a terminal cannot show is no error.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    _set_encodings()
     arguments = _parse(sys.argv[1:] if argv is None else argv)
-    # A label that the terminal cannot show is no error.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     # It would log each error as well as raise it.
     onnxruntime.set_default_logger_severity(_ONLY_FATAL)
     try:

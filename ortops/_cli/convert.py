@@ -67,8 +67,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _is_crfsuite(path: Path) -> bool:
-    if path.suffix.lower() in (".crfsuite", ".pkl", ".pickle", ".joblib"):
-        return True  # Whatever it holds, that reader's error says the most.
+    if {suffix.lower() for suffix in path.suffixes} & {".crfsuite", ".pkl", ".pickle", ".joblib"}:
+        return not path.is_dir()  # Whatever it holds, that reader's error says the most.
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -85,7 +85,10 @@ def _options_for(kind: str, arguments: argparse.Namespace) -> dict:
 
 
 def _paddle_files(model: Path) -> list[Path]:
-    program, combined_weights = locate(model)
+    try:
+        program, combined_weights = locate(model)
+    except FileNotFoundError as error:
+        raise FileNotFoundError(f"{error}. For CRFsuite, name the model's own file") from None
     if combined_weights is not None:
         return [program, combined_weights]
     return [program, *(program.parent / name for name in read_program(program).weights())]

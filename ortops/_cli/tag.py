@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import errno
-import io
 import itertools
 import os
 import sys
@@ -81,8 +80,6 @@ def _tag_files(arguments: argparse.Namespace) -> None:
     pipeline = Pipeline(arguments.model, _options(arguments), arguments.window, arguments.backend)
 
     in_terminal = sys.stdout.isatty()
-    if not in_terminal and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     render = FORMATS[arguments.format or ("highlight" if in_terminal else "jsonl")]
     reader = Reader(arguments.whole, arguments.encoding)
     with _progress_bar(files) as bar:
@@ -135,5 +132,10 @@ def _progress_bar(files: list[Path]) -> tqdm:
 def _write(results: Iterable[str], bar: tqdm) -> None:
     if sys.stdout.isatty():
         bar.clear()  # Its next update draws it again.
-    sys.stdout.writelines(f"{result}\n" for result in results)
-    sys.stdout.flush()
+    try:
+        sys.stdout.writelines(f"{result}\n" for result in results)
+        sys.stdout.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL:  # Windows' error for a pipe that is closed.
+            raise BrokenPipeError from None
+        raise

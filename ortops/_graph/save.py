@@ -72,7 +72,13 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
             draft.write_bytes(to_proto(model).SerializeToString())
         if target.exists():
             shutil.copymode(target, draft)
-        os.replace(draft, target)
+        try:
+            os.replace(draft, target)
+        except PermissionError as error:
+            cause = "it is read-only or, on Windows, open in some program"
+            raise PermissionError(
+                f"cannot write {path}: {error.strerror}; perhaps {cause}"
+            ) from None
         undo.pop_all()
 
 

@@ -18,7 +18,7 @@ from ortops._graph.writer import DEFAULT_IR_VERSION, DEFAULT_OPSET
 from ortops._ops.spec import DOMAIN
 from ortops._runtime.extensions import kernels
 from ortops._runtime.extensions.session import ExtensionsSession
-from ortops._runtime.native import get_library_path
+from ortops._runtime.native import loadable_library_path
 from ortops._runtime.temporary import TemporaryExtensionsSession, TemporaryModel, TemporarySession
 
 # As InferenceSession takes them: names, each perhaps with its options.
@@ -92,11 +92,13 @@ def _with_libraries(
 ) -> onnxruntime.SessionOptions:
     options = given or onnxruntime.SessionOptions()
     if DOMAIN in domains:
-        options.register_custom_ops_library(get_library_path())
+        options.register_custom_ops_library(loadable_library_path())
     needs_our_kernels = kernels.PRIVATE_DOMAIN in domains
     if not needs_our_kernels and domains.isdisjoint(kernels.OWN_DOMAINS):
         return options
 
+    if needs_our_kernels:
+        loadable_library_path()  # They call it, and should not find it missing only in a run.
     package = kernels.load_package()
     # Registering this library twice spoils the options for good.
     is_registered = given is not None and _knows(options, kernels.OWN_DOMAINS[0], "StringUpper")

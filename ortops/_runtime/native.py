@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import sys
+import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,10 @@ from ortops._ops.operand import Operand, element_type
 from ortops._ops.spec import Op
 
 _MESSAGE_BYTES = 1024
+_WITHOUT_A_LIBRARY = (
+    'The portable back end needs none: pass backend="portable" (--backend portable). '
+    "For the library, install ortops from its source with pip and Clang or GCC"
+)
 _NO_KERNEL_TAKES_IT = -1  # As a type. 0 would say that the input is left out.
 
 _Integers = ctypes.POINTER(ctypes.c_int64)
@@ -58,19 +63,35 @@ def get_library_path() -> str:
     """
     if override := os.environ.get("ORTOPS_LIBRARY"):
         return override
+    name = {"win32": "ortops.dll", "darwin": "libortops.dylib"}.get(sys.platform, "libortops.so")
     # An editable install, or a checkout that shadows an installed copy, has the library in another
     # folder.
     folders = [Path(__file__).parent.parent, *(Path(entry, "ortops") for entry in sys.path)]
     for folder in folders:
-        for name in ("libortops.so", "libortops.dylib"):
-            if (folder / name).is_file():
-                return str((folder / name).absolute())
-    raise FileNotFoundError("the ortops library has not been built; install the package with pip")
+        if (folder / name).is_file():
+            return str((folder / name).absolute())
+    raise FileNotFoundError(
+        f"this copy of ortops has no library ({name}) for {sysconfig.get_platform()}. "
+        f"{_WITHOUT_A_LIBRARY}"
+    )
+
+
+def loadable_library_path() -> str:
+    """The same, once the system has shown that it can load it."""
+    path = get_library_path()
+    try:
+        ctypes.CDLL(path)
+    except OSError as error:
+        raise OSError(
+            f"the ortops library {path} does not load on {sysconfig.get_platform()}: {error}. "
+            f"{_WITHOUT_A_LIBRARY}"
+        ) from None
+    return path
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(get_library_path())
+    library = ctypes.CDLL(loadable_library_path())
     library.OrtopsRun.argtypes = [
         ctypes.c_char_p,  # The op.
         ctypes.POINTER(_Input),

@@ -14,10 +14,11 @@ import onnx_ir as ir
 
 from ortops import build, transitions
 from ortops._graph.save import to_proto
+from ortops._ops.common.limits import MAX_PATHS
 from ortops._ops.ragged.sparse_embedding_bag import NO_ROW
 from ortops._passes.extend import add_outputs, new_model
 from ortops._tagging.constraints import constrain as constrain_moves
-from ortops._tagging.schemes import parse_labels
+from ortops._tagging.schemes import misfits, parse_labels
 from ortops.crfsuite._feed import ATTRIBUTES, ITEM_OFFSETS, OFFSETS, VALUES, as_text
 from ortops.crfsuite._model_file import ModelFile, Rows, read_model
 
@@ -46,9 +47,18 @@ def convert(
     """
     if (scheme or outside) and not (constrain or spans):
         warnings.warn("scheme and outside have no effect without constrain or spans", stacklevel=2)
+    if n_best is not None and not 1 <= n_best <= MAX_PATHS:
+        raise ValueError(f"n_best is {n_best}, but must be from 1 to {MAX_PATHS}")
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"path is a {type(path).__name__}, but must name the model's file. "
+            "That of a sklearn_crfsuite.CRF is crf.modelfile.name"
+        )
     try:
         file = read_model(Path(path))
         labels = _as_texts(file.labels, "labels")
+        if constrain or spans:
+            _require_a_scheme(labels)
         transition = _transition(file.moves)
         if constrain:
             transition = constrain_moves(transition, labels, scheme=scheme, outside=outside)
@@ -86,6 +96,16 @@ def _as_texts(names: list[bytes], what: str) -> list[str]:
     return texts
 
 
+def _require_a_scheme(labels: list[str]) -> None:
+    """The usual advice is to rename the labels, but these are fixed in the model."""
+    others = [label for label in labels if label.upper() != "O"]
+    if len(others) > 1 and set(misfits(others)) == set(others):
+        raise ValueError(
+            "constrain and spans need labels with a scheme, such as B-PER and I-PER, but this "
+            f"model's are {', '.join(labels[:3])}, ...; convert it without them"
+        )
+
+
 def _transition(moves: Rows) -> np.ndarray:
     """A move that has no feature scores 0, and so do starting and stopping."""
     count = len(moves.counts)
@@ -114,9 +134,12 @@ def _emission(g: build.Graph, model: ir.Model, file: ModelFile) -> ir.Value:
     ids.shape = values.shape
     counts, columns, weights = file.states
     starts = counts.cumsum() - counts
-    return build.sparse_embedding_bag(
+    emission = build.sparse_embedding_bag(
         g, ids, values, item_offsets, starts, counts, columns, weights, width=len(file.labels)
     )
+    # An error shows the node's name, and then the op's own names for its inputs.
+    model.graph[-1].name = f"ids are {ATTRIBUTES}, scales {VALUES}, and offsets {ITEM_OFFSETS}"
+    return emission
 
 
 def _decode(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -14,6 +15,7 @@ ITEM_OFFSETS = "item_offsets"
 OFFSETS = "offsets"
 
 _NESTED = (dict, list, set)  # Not a tuple, which python-crfsuite refuses too.
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_text(name: bytes) -> str:
@@ -48,13 +50,23 @@ def feed(sequences: Iterable[Iterable[Any]]) -> dict[str, np.ndarray]:
             item_offsets.append(len(names))
         offsets.append(len(item_offsets) - 1)
 
+    all_names = "".join(names)
+    if "\0" in all_names:  # CRFsuite takes a name up to its first zero byte.
+        names = [name.partition("\0")[0] for name in names]
     inputs = {
-        ATTRIBUTES: np.fromiter(_as_crfsuite_reads(names), object, len(names)),
+        ATTRIBUTES: np.fromiter(names, object, len(names)),
         VALUES: np.fromiter(values, np.float64, len(values)),
         ITEM_OFFSETS: np.array(item_offsets, np.int64),
         OFFSETS: np.array(offsets, np.int64),
     }
-    _require_finite(inputs)
+    is_finite = np.isfinite(inputs[VALUES])
+    if not is_finite.all():
+        at = int(is_finite.argmin())
+        raise _refusal(inputs, at, f"is {inputs[VALUES][at]}, but must be finite")
+    if not all_names.isascii() and _SURROGATE.search(all_names):
+        for at, name in enumerate(names):
+            if _SURROGATE.search(name):
+                raise _refusal(inputs, at, "holds half of a character, which UTF-8 cannot spell")
     return inputs
 
 
@@ -119,21 +131,11 @@ def _number(name: str, value: Any) -> float:
         ) from None
 
 
-def _as_crfsuite_reads(names: list[str]) -> list[str]:
-    """It takes a name up to its first zero byte."""
-    if "\0" not in "".join(names):
-        return names
-    return [name.partition("\0")[0] for name in names]
-
-
-def _require_finite(inputs: dict[str, np.ndarray]) -> None:
-    is_finite = np.isfinite(inputs[VALUES])
-    if is_finite.all():
-        return
-    at = int(is_finite.argmin())
+def _refusal(inputs: dict[str, np.ndarray], at: int, fault: str) -> ValueError:
+    """Of the attribute at that place."""
     item = np.searchsorted(inputs[ITEM_OFFSETS], at, "right") - 1
     sequence = np.searchsorted(inputs[OFFSETS], item, "right") - 1
-    raise ValueError(
+    return ValueError(
         f"item {item - inputs[OFFSETS][sequence]} of sequence {sequence} is not valid: "
-        f"{inputs[ATTRIBUTES][at]!r} is {inputs[VALUES][at]}, but must be finite"
+        f"{inputs[ATTRIBUTES][at]!r} {fault}"
     )

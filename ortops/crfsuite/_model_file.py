@@ -107,8 +107,9 @@ class _Reader:
         start = self._file.read(_HEADER.size)
         if not start.startswith(MAGIC):
             raise ValueError(
-                f"{path} is not a CRFsuite model, which starts with {MAGIC.decode()}. That of a "
-                "pickled sklearn_crfsuite.CRF is the file crf.modelfile.name, once it is loaded"
+                f"{path} is not a CRFsuite model, which starts with {MAGIC.decode()}. Unpack one "
+                "that is compressed. That of a pickled sklearn_crfsuite.CRF is the file "
+                "crf.modelfile.name, while it is loaded"
             )
         if len(start) < _HEADER.size:
             raise ValueError(f"{path} is truncated: it has only {len(start)} bytes")

@@ -9,7 +9,7 @@ import warnings
 import onnx
 import onnx_ir as ir
 
-from ortops._api.padding import remove_padding_exactly
+from ortops._api.exact_padding import remove_padding_exactly
 from ortops._graph.save import to_proto
 from ortops.paddle._converter import translate
 from ortops.paddle._files import locate, read_program

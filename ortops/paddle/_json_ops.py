@@ -24,8 +24,8 @@ class Spelling:
 
 
 _UNARY = """
-    abs assign bitwise_not cos elu erf exp flip gelu log log_softmax logical_not relu relu6 rsqrt
-    sigmoid silu sin softmax softplus softsign sqrt square swish tanh unbind
+    abs assign bitwise_not cos elu erf exp flip gelu log log_softmax logical_not logsumexp p_norm
+    relu relu6 rsqrt sigmoid silu sin softmax softplus softsign sqrt square swish tanh unbind
 """.split()
 _BINARY = """
     bitwise_and bitwise_or bitwise_xor bmm elementwise_pow equal greater_equal greater_than
@@ -42,6 +42,12 @@ _ARITHMETIC = {
     "floor_divide": "floordiv",
 }
 _OF_REDUCTIONS = {"axis": "dim", "keepdim": "keep_dim", "dtype": "out_dtype"}
+_BATCH_NORM = Spelling(
+    "batch_norm",
+    "X Mean Variance Scale Bias",
+    "Y MeanOut VarianceOut",
+    {"data_format": "data_layout"},
+)
 
 SPELLINGS: dict[str, Spelling] = {
     **{name: Spelling(name) for name in _UNARY},
@@ -56,16 +62,20 @@ SPELLINGS: dict[str, Spelling] = {
     "argmax": Spelling("arg_max", "X axis"),
     "assign_value": Spelling("assign_value", ""),
     "assign_value_": Spelling("assign_value", "_"),
+    **dict.fromkeys(("batch_norm", "batch_norm_"), _BATCH_NORM),
     "cast": Spelling("cast", renamed={"dtype": "out_dtype"}),
     "clip": Spelling("clip", "X min max"),
     "concat": Spelling("concat", "X axis"),
+    "conv2d": Spelling("conv2d", "Input Filter", "Output"),
     "cumsum": Spelling("cumsum", "X axis"),
+    "depthwise_conv2d": Spelling("depthwise_conv2d", "Input Filter", "Output"),
     "dropout": Spelling(
         "dropout",
         "X Seed dropout_prob",
         "Out Mask",
         {"mode": "dropout_implementation", "p": "dropout_prob"},
     ),
+    "einsum": Spelling("einsum", "Operands"),
     "embedding": Spelling("lookup_table_v2", "Ids W"),
     "expand": Spelling("expand_v2", "X shape"),
     "expand_as": Spelling("expand_as_v2", "X Y"),
@@ -89,6 +99,7 @@ SPELLINGS: dict[str, Spelling] = {
         "matmul_v2", "X Y", renamed={"transpose_x": "trans_x", "transpose_y": "trans_y"}
     ),
     "one_hot": Spelling("one_hot_v2", "X depth"),
+    "pad3d": Spelling("pad3d", "X paddings", renamed={"pad_value": "value"}),
     "pow": Spelling("pow", renamed={"y": "factor"}),
     "reshape": Spelling("reshape2", "X shape"),
     "rnn": Spelling(
@@ -106,6 +117,7 @@ SPELLINGS: dict[str, Spelling] = {
     "strided_slice": Spelling("strided_slice", "Input starts ends strides"),
     "take_along_axis": Spelling("take_along_axis", "Input Index", "Result", {"axis": "Axis"}),
     "tile": Spelling("tile", "X repeat_times"),
+    "topk": Spelling("top_k_v2", "X k", "Out Indices"),
     "transpose": Spelling("transpose2", renamed={"perm": "axis"}),
     "tril": Spelling("tril_triu", implied={"lower": True}),
     "triu": Spelling("tril_triu", implied={"lower": False}),

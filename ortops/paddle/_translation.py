@@ -30,6 +30,7 @@ class Translator:
 
 
 TRANSLATORS: dict[str, Translator] = {}
+_LOOP_ADVICE = " (nn.LSTM, nn.GRU and paddle.text.ViterbiDecoder are saved without a loop)"
 
 
 def translates(
@@ -52,7 +53,7 @@ def obstacles(operation: Operation, in_use: set[str]) -> Iterator[str]:
     """What can be seen to be unsupported without translating anything."""
     translator = TRANSLATORS.get(operation.type)
     if translator is None:
-        yield f"op {operation.type}"
+        yield f"op {operation.type}{_LOOP_ADVICE if operation.type.endswith('while') else ''}"
         return
     for slot in operation.inputs:
         if slot not in translator.inputs:

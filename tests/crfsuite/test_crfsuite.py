@@ -67,6 +67,7 @@ def test_empty_batches_and_items(sequences, items, backend):
         ([[{"a": ("b",)}]], TypeError, r"'a' is \('b',\)"),
         ([[{7: 1.0}]], TypeError, "name must be a string, but one is 7"),
         ([[{"a": [1.5]}]], TypeError, "name must be a string, but one is 1.5"),
+        ([[["é"], ["a\ud800"]]], ValueError, "item 1 of sequence 0.*half of a character"),
         ([[3]], TypeError, "item 0 of sequence 0"),
         ([[["a"]], [], [[], {"b": np.nan}]], ValueError, "item 1 of sequence 2.*'b' is nan"),
     ],
@@ -123,6 +124,23 @@ def test_oversized_files_under_a_memory_cap(tmp_path):
     over, under = refusals_under_a_memory_cap("ortops.crfsuite", *files)
     assert "is too large: it has 17179869184 bytes" in over
     assert "too large for the memory" in under
+
+
+def test_bad_options_are_named(tmp_path):
+    with pytest.raises(ValueError, match="n_best is 0"):
+        ortops.crfsuite.convert(MODEL, n_best=0)
+    with pytest.raises(TypeError, match=r"crf\.modelfile\.name"):
+        ortops.crfsuite.convert(object())
+    plain = tmp_path / "plain"
+    plain.write_bytes(MODEL.read_bytes().replace(b"B-LOC", b"first").replace(b"I-LOC", b"later"))
+    with pytest.raises(ValueError, match="need labels with a scheme"):
+        ortops.crfsuite.convert(plain, spans=True)
+
+
+def test_bad_feed_names_the_input():
+    feed = ortops.crfsuite.feed([[["a"], ["b"]]]) | {"item_offsets": np.array([0, 1, 1])}
+    with pytest.raises(Exception, match=r"offsets item_offsets.*offsets\[2\] is 1"):
+        ortops.session(ortops.crfsuite.convert(MODEL)).run(None, feed)
 
 
 def test_command(tmp_path, capsys):

@@ -12,15 +12,17 @@ import pytest
 import ortops
 import ortops.paddle
 from ortops._cli import main
+from tests.paddle.recordings import RECORDED, cases, saved
 from tests.processes import refusals_under_a_memory_cap
-from tests.support import assert_same, recorded, stock_session, threads
+from tests.support import assert_same, stock_session, threads
 
-RECORDED = {major: recorded(f"paddle{major}_models.npz") for major in (2, 3)}
 FUNCTIONS = [title for title in RECORDED[3] if title.startswith("ops ")]
 TAGGERS = [title for title in RECORDED[3] if title not in FUNCTIONS]
 STAY_PADDED = {
     "bigru_sees_padding": "its GRU is not told where the padding is",
     "encoder_sees_padding": "no mask and no lengths",
+    "cnn_gru_crf": "at Conv",
+    "letters_and_words": "at GRU",
     "simple_tanh": "at RNN",
     "simple_relu": "at RNN",
 }
@@ -28,25 +30,6 @@ STAY_PADDED = {
 ZERO_IN_THE_PADDING = {"ernie_crf_mask": 2, "ernie_softmax": 0, "lstm_no_lengths": 2, "encoder": 0}
 
 both_formats = pytest.mark.parametrize("major", [2, 3])
-
-
-def saved(folder, major, title):
-    arrays = RECORDED[major][title]
-    suffix = "json" if major == 3 else "pdmodel"
-    (folder / f"inference.{suffix}").write_bytes(arrays["program"].tobytes())
-    if "weights" in arrays:
-        (folder / "inference.pdiparams").write_bytes(arrays["weights"].tobytes())
-    return folder
-
-
-def cases(arrays):
-    """Each is a feed, and Paddle's outputs."""
-    found = {}
-    for key, array in arrays.items():
-        if key.count("/") == 2:
-            case, side, name = key.split("/")
-            found.setdefault(case, {"in": {}, "out": {}})[side][name] = array
-    return [(case["in"], list(case["out"].values())) for case in found.values()]
 
 
 def real_steps(feed):
@@ -77,8 +60,9 @@ def set_attribute(op, name, value):
 @pytest.mark.parametrize("title", ["bigru_crf", "ernie_crf", "wordtag"])
 def test_recorded_paths_are_varied(title):
     """Or equal paths would show little."""
-    _, (path, *_) = cases(RECORDED[3][title])[1]
-    assert len(np.unique(path)) >= 3
+    paths = [outputs[0] for _, outputs in cases(RECORDED[3][title])]
+    assert len(set(np.concatenate(paths, axis=None))) >= 3
+    assert sum(np.count_nonzero(np.diff(path)) for path in paths) >= 20
 
 
 @both_formats
@@ -112,12 +96,31 @@ def test_without_padding_equals_paddle(major, title, tmp_path):
         assert_same(session.run(None, feed), expected, 1e-4)
 
 
+@both_formats
 @pytest.mark.parametrize(("title", "reason"), STAY_PADDED.items())
-def test_padding_stays_where_it_must(title, reason, tmp_path):
+def test_padding_stays_where_it_must(major, title, reason, tmp_path):
     with pytest.warns(UserWarning, match=f"still works on padding.*{reason}"):
-        session = ortops.session(ortops.paddle.convert(saved(tmp_path, 3, title)))
-    for feed, expected in cases(RECORDED[3][title]):
+        session = ortops.session(ortops.paddle.convert(saved(tmp_path, major, title)))
+    for feed, expected in cases(RECORDED[major][title]):
         assert_same(session.run(None, feed), expected, 1e-4)
+
+
+def test_remove_padding_says_when_it_takes_lengths_for_the_mask(tmp_path):
+    model = ortops.paddle.convert(saved(tmp_path, 3, "ernie_crf"), keep_padding=True)
+    with pytest.warns(UserWarning, match="attention has a mask of its own, made from 'ids'"):
+        ortops.remove_padding(model)
+
+
+def test_fixed_shape_keeps_its_padding(tmp_path):
+    def fix(ops):
+        for op in ops:
+            if op["#"] == "1.data":
+                op["O"][0]["TT"]["D"][1][0] = 4
+
+    with pytest.warns(UserWarning, match="still works on padding: .*ids.* has a fixed size"):
+        model = ortops.paddle.convert(edit_json(saved(tmp_path, 3, "ernie_crf"), fix))
+    feed, expected = cases(RECORDED[3]["ernie_crf"])[0]
+    assert_same(ortops.session(model).run(None, feed), expected)
 
 
 @both_formats
@@ -201,13 +204,13 @@ def test_command_finds_the_program(name, tmp_path, capsys):
 def test_everything_unsupported_is_listed_at_once(tmp_path):
     def spoil(ops):
         set_attribute(first(ops, "1.rnn"), "mode", "CLOCKWORK")
-        first(ops, "1.matmul")["#"] = "1.conv2d"
+        first(ops, "1.matmul")["#"] = "1.conv3d"
         first(ops, "1.add")["#"] = "1.while"
         first(ops, "1.viterbi_decode")["I"].append({"%": 2})
 
     with pytest.raises(ValueError, match="not supported") as caught:
         ortops.paddle.convert(edit_json(saved(tmp_path, 3, "gru"), spoil))
-    for problem in ("mode='CLOCKWORK'", "pd_op.conv2d", "pd_op.while", "decode with input 3"):
+    for problem in ("mode='CLOCKWORK'", "pd_op.conv3d", "pd_op.while", "decode with input 3"):
         assert problem in str(caught.value)
 
 

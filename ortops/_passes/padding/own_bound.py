@@ -31,7 +31,7 @@ def find_own_bound(g: Writer, graph: ir.Graph) -> Bound | None:
         assert term.dtype is not None
         for_any_query = reduce(g, "Max", reduce(g, "Max", term, 1), 1)
         is_key = g.op("Greater", for_any_query, np.array(HIDES, term.dtype.numpy()))
-        is_key.shape = ir.Shape([None, None])
+        is_key.shape = None  # The inputs say what the axes are.
         return Bound(is_key, is_lengths=False, time_major=False, lengths=lengths)
     if lengths is None:
         return None
@@ -40,8 +40,12 @@ def find_own_bound(g: Writer, graph: ir.Graph) -> Bound | None:
 
 
 def _lengths(graph: ir.Graph) -> ir.Value | None:
-    """Those of the first recurrence that has any, or else those of the decoder."""
-    places = [(node, _LENGTHS_OF_RECURRENCE) for node in graph if node.op_type in RECURRENCES]
+    """Those of the last recurrence that has any, or else those of the decoder.
+
+    An earlier recurrence may run over the letters of each word.
+    """
+    recurrences = [node for node in reversed(graph) if node.op_type in RECURRENCES]
+    places = [(node, _LENGTHS_OF_RECURRENCE) for node in recurrences]
     decoders = [node for node in our_nodes(graph) if node.op_type == "CrfDecoding"]
     places += [(node, _LENGTHS_OF_DECODER) for node in decoders]
     found = [node.inputs[index] for node, index in places if index < len(node.inputs)]

@@ -44,6 +44,7 @@ class Facts:
     def __init__(self, probes: Probes) -> None:
         self.probes = probes
         self.plans: dict[ir.Node, Plan] = {}
+        self.masks: list[ir.Value] = []  # With which an attention was seen to hide the padding.
 
     def layout(self, value: ir.Value | None) -> Layout | None:
         """None unless it is a token tensor."""

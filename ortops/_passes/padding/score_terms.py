@@ -38,7 +38,7 @@ class ScoreTerms:
             if not any(probe[term].any() for probe in probes.each):
                 return True
             return self._add_bias(term, factor)
-        if self._add_mask(lambda probe: probe[term].astype(np.float64) * factor):
+        if self._add_mask(term, lambda probe: probe[term].astype(np.float64) * factor):
             return True
         node = term.producer()
         is_sum = node is not None and node.op_type == "Add"
@@ -46,7 +46,9 @@ class ScoreTerms:
 
     def hide(self, flags: ir.Value, where: bool, penalty: float) -> bool:
         """The keys for which `flags` is `where` get the penalty."""
-        return self._add_mask(lambda probe: np.where((probe[flags] != 0) == where, penalty, 0.0))
+        return self._add_mask(
+            flags, lambda probe: np.where((probe[flags] != 0) == where, penalty, 0.0)
+        )
 
     def hide_by_key(self, mask: ir.Value, penalty: float) -> bool:
         """A mask as ONNX Runtime's fused ops take it: [B,T], [B,T,T], or each sequence's length."""
@@ -57,10 +59,10 @@ class ScoreTerms:
             return all(np.array_equal(probe[mask], probe.kept.sum(1)) for probe in probes.each)
         new_axes = (1, 2) if rank == 2 else (1,)
         return rank < 4 and self._add_mask(
-            lambda probe: np.where(np.expand_dims(probe[mask], new_axes) > 0, 0.0, penalty)
+            mask, lambda probe: np.where(np.expand_dims(probe[mask], new_axes) > 0, 0.0, penalty)
         )
 
-    def _add_mask(self, added: Callable[[Probe], np.ndarray]) -> bool:
+    def _add_mask(self, mask: ir.Value, added: Callable[[Probe], np.ndarray]) -> bool:
         """It must be 0 for the kept keys and hide the others, whichever kept query asks."""
         penalty = in_empty_rows = LOWEST
         for probe in self.facts.probes.each:
@@ -81,6 +83,7 @@ class ScoreTerms:
                 elif not kept.all():
                     penalty = float(asked[:, :, ~kept].max())
         self.masking = Masking(_in_float(penalty), _in_float(in_empty_rows))
+        self.facts.masks.append(mask)
         return True
 
     def _add_bias(self, term: ir.Value, factor: float) -> bool:

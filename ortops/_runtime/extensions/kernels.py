@@ -151,7 +151,7 @@ def load_package() -> ModuleType:
     except ImportError as error:
         raise ImportError(
             "the extensions back end, and ops in ai.onnx.contrib, need the package "
-            "onnxruntime-extensions: pip install 'onnxruntime-extensions>=0.15.2,<0.16'"
+            "onnxruntime-extensions: pip install 'onnxruntime-extensions>=0.15,<0.16'"
         ) from error
     with _registration:
         _register(onnxruntime_extensions)

@@ -3,6 +3,7 @@
 from ortops.paddle._translators import (  # noqa: F401
     activations,
     constants,
+    convolution,
     elementwise,
     indexing,
     logic,

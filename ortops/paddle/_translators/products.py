@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import onnx_ir as ir
 
@@ -47,6 +49,16 @@ def _matmul_v2(step: Step) -> Variable:
     transpose_x = step.attribute("trans_x", False)
     transpose_y = step.attribute("trans_y", False)
     return _matmul(step, transpose_x, transpose_y, alpha=1)
+
+
+@translates("einsum", inputs="Operands")
+def _einsum(step: Step) -> Variable:
+    equation = step.attribute("equation")
+    # Paddle spells out an ellipsis and an implied result before it saves.
+    if not re.fullmatch(r"[a-z]+(,[a-z]+)*->[a-z]*", equation):
+        raise UnsupportedError(f"equation={equation!r}")
+    operands = [x.value for x in step.inputs["Operands"]]
+    return Variable(step.g.op("Einsum", *operands, equation=equation))
 
 
 def _matmul(step: Step, transpose_x: bool, transpose_y: bool, alpha: float) -> Variable:

@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.idioms import flat, reduce
-from ortops.paddle._integers import known_integers
+from ortops.paddle._integers import integers, known_integers, vector
 from ortops.paddle._messages import DTYPES, INT32, INT64, UNSET
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Variable
+from ortops.paddle._variable import UnsupportedError, Variable
 
 _LOWEST_SHIFTED = -64  # Paddle's CPU kernels raise a logit to this far below the largest.
 
 
-def _reduced(step: Step, kind: str, value: ir.Value) -> Variable:
+class _Names(NamedTuple):
+    """Of an op's attributes."""
+
+    axes: str = "dim"
+    keeps_axes: str = "keep_dim"
+    takes_all: str = "reduce_all"
+
+
+_USUAL_NAMES = _Names()
+
+
+def _reduced(step: Step, kind: str, value: ir.Value, names: _Names = _USUAL_NAMES) -> Variable:
     x = step["X"]
-    axes = [x.axis(axis) for axis in known_integers(step, "dim")] if x.rank else []
-    if step.attribute("reduce_all", False) or not axes:
+    axes = [x.axis(axis) for axis in known_integers(step, names.axes)] if x.rank else []
+    if step.attribute(names.takes_all, False) or not axes:
         axes = list(range(x.rank))
-    keepdims = int(step.attribute("keep_dim", False))
+    keepdims = int(step.attribute(names.keeps_axes, False))
     if not axes:
         result = value
     elif kind == "Sum":
@@ -51,6 +63,33 @@ for _kind in ("Sum", "Mean", "Max", "Min", "Prod"):
     _register(functools.partial(_reduce, _kind))
 translates("reduce_any")(functools.partial(_reduce_flags, "Max"))
 translates("reduce_all")(functools.partial(_reduce_flags, "Min"))
+
+
+@translates("logsumexp")
+def _logsumexp(step: Step) -> Variable:
+    return _reduced(step, "LogSumExp", step["X"].value, _Names("axis", "keepdim"))
+
+
+@translates("p_norm")
+def _p_norm(step: Step) -> Variable:
+    order = step.attribute("porder", 2.0)
+    if order not in (1, 2):
+        raise UnsupportedError(f"porder={order}")
+    return _reduced(step, f"L{order:.0f}", step["X"].value, _Names("axis", "keepdim", "asvector"))
+
+
+@translates("top_k_v2", inputs="X K", outputs="Out Indices", sorted=[True])
+def _top_k(step: Step) -> tuple[Variable, Variable]:
+    x = step["X"]
+    values, indexes = step.g.op(
+        "TopK",
+        x.value,
+        vector(step, integers(step, "k", "K")),
+        axis=x.axis(step.attribute("axis", -1)),
+        largest=int(step.attribute("largest", True)),
+        outputs=2,
+    )
+    return Variable(values), Variable(indexes)
 
 
 @translates("cumsum")

@@ -1,0 +1,17 @@
+# Makes a shared library export the functions that are named, and nothing else. Each linker takes
+# that list in a form of its own.
+function(export_only target)
+  set(file "${CMAKE_CURRENT_BINARY_DIR}/${target}_exports")
+  if(WIN32)
+    list(JOIN ARGN "\n" names)
+    file(GENERATE OUTPUT "${file}.def" CONTENT "EXPORTS\n${names}\n")
+    target_sources(${target} PRIVATE "${file}.def")
+  elseif(APPLE)
+    list(JOIN ARGN "\n_" names)
+    file(GENERATE OUTPUT "${file}.txt" CONTENT "_${names}\n")
+    target_link_options(${target} PRIVATE "LINKER:-exported_symbols_list,${file}.txt")
+  else()
+    file(GENERATE OUTPUT "${file}.map" CONTENT "{ global: ${ARGN}; local: *; };\n")
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${file}.map")
+  endif()
+endfunction()
