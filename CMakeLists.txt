@@ -1,4 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
+# Before project(), which would choose Debug for clang-cl.
+set(CMAKE_BUILD_TYPE Release CACHE STRING "Such as Release or Debug")
 project(ortops LANGUAGES CXX)
 
 option(ORTOPS_WERROR "Treat compiler warnings as errors" OFF)
@@ -14,9 +16,6 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
       "${CMAKE_CXX_COMPILER_ID}. On Windows, add \"C++ Clang tools for Windows\" in the Visual "
       "Studio Installer, and set the environment variable CMAKE_ARGS to \"-T ClangCL\". To "
       "install with no library, for the portable back end alone, give pip -Cwheel.cmake=false.")
-endif()
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -19,7 +19,7 @@ from tqdm import tqdm
 
 import ortops
 from ortops import build
-from ortops._text import as_text
+from ortops._text import as_text, set_output_encodings
 from ortops.paddle import gru_weights, read_weight
 
 WINDOW = 2**16  # A GRU takes any length, so a line is cut only to bound the memory.
@@ -125,6 +125,7 @@ def is_file(argument: str) -> bool:
 
 
 def main() -> None:
+    set_output_encodings()
     parser = argparse.ArgumentParser(description=__doc__)
     source = parser.add_mutually_exclusive_group()
     source.add_argument(

@@ -17,7 +17,7 @@ import numpy as np
 import tokenizers
 
 import ortops
-from ortops._text import as_text
+from ortops._text import as_text, set_output_encodings
 
 HUB_NAME = "dslim/bert-base-NER"
 BATCH_SIZE = 64
@@ -71,6 +71,7 @@ def print_entities(model: Path, groups: Iterable[list[str]]) -> None:
 
 
 def main() -> None:
+    set_output_encodings()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "text", nargs="*", help="sentences; with none, one on each line of standard input"

@@ -1,5 +1,7 @@
 #include "core/error.h"
 
+#include <new>
+
 namespace ortops {
 
 std::string text(std::string_view words) { return std::string(words); }

@@ -1,6 +1,7 @@
 #include "packed/recurrence_settings.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstdio>
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ import onnxruntime
 
 from ortops._cli import attach, check, convert, export, lib_path, lower, remove_padding, tag, verify
 from ortops._cli._common import check_output, one_line
+from ortops._text import set_output_encodings
 
 _COMMANDS = {
     "export": export,
@@ -70,19 +70,8 @@ def _reason(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def _set_encodings() -> None:
-    """A pipe or a file gets UTF-8, rather than Windows' code page.
-
-    A label that a terminal cannot show is no error.
-    """
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            encoding = stream.encoding if stream.isatty() else "utf-8"
-            stream.reconfigure(encoding=encoding, errors="backslashreplace")
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    _set_encodings()
+    set_output_encodings()
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     # It would log each error as well as raise it.
     onnxruntime.set_default_logger_severity(_ONLY_FATAL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import uuid
 from pathlib import Path
@@ -73,6 +74,8 @@ def _source_of(model: str | os.PathLike | bytes) -> Source:
             f"model is a {type(model).__name__}, but must be a ModelProto, a path or bytes"
         )
     path = Path(model)
+    if path.is_dir():  # Windows would say that permission is denied.
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     if not path.is_file():
         return Source(path.read_bytes())  # A pipe can be read only once. The rest raise.
     return Source(path.absolute())

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -72,11 +73,10 @@ def test_convert(cli):
 
 
 def test_both_entry_points():
-    for command in ([sys.executable, "-m", "ortops"], [Path(sys.executable).with_name("ortops")]):
-        assert (
-            subprocess.check_output([*command, "lib-path"], text=True)
-            == ortops.get_library_path() + "\n"
-        )
+    program = shutil.which("ortops", path=sysconfig.get_path("scripts"))
+    for command in ([sys.executable, "-m", "ortops"], [program]):
+        printed = subprocess.check_output([*command, "lib-path"], encoding="utf-8")
+        assert printed == ortops.get_library_path() + "\n"
 
 
 @pytest.mark.parametrize(

@@ -243,14 +243,14 @@ except ImportError as error:
 
 def test_ctrl_c_leaves_the_session_usable(backend):
     source = """
-import os, signal, threading
+import signal, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)
 session = ortops.session(plain(), backend=sys.argv[1])
 long = {"x": np.tile(STEPS, (8, 300, 1)), "lengths": np.full(16, 900)}
 interrupts = 0
 for attempt in range(25):
     try:
-        threading.Timer(0.002 + attempt / 7000, os.kill, [os.getpid(), signal.SIGINT]).start()
+        threading.Timer(0.002 + attempt / 7000, signal.raise_signal, [signal.SIGINT]).start()
         while True:
             session.run(None, long)
     except KeyboardInterrupt:
