@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 import tempfile
 import weakref
@@ -23,7 +22,7 @@ _PAGE_BYTES = 4096
 class TemporaryModel:
     """Its files have names only while a session opens, so a process that is killed leaves none.
 
-    Windows cannot remove a file that is in use, so there they last as long as this object.
+    Where a file that is in use cannot be removed, as on Windows, they last as long as this object.
     """
 
     def __init__(self, model: ir.Model) -> None:
@@ -43,19 +42,14 @@ class TemporaryModel:
         except BaseException:
             shutil.rmtree(self._folder)
             raise
-        if os.name == "nt":
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-            return
         for path in self._folder.iterdir():
             self._files[path] = path.open("rb")
-            weakref.finalize(self, self._files[path].close)
         self._is_named = True
+        self._at_the_end = contextlib.ExitStack()
+        weakref.finalize(self, _release, list(self._files.values()), self._at_the_end)
 
     @contextlib.contextmanager
     def named(self) -> Iterator[None]:
-        if os.name == "nt":
-            yield
-            return
         if not self._is_named:
             self._folder.mkdir(mode=0o700)
         try:
@@ -63,8 +57,14 @@ class TemporaryModel:
                 self._restore()
             yield
         finally:
-            self._is_named = False
+            self._remove_names()
+
+    def _remove_names(self) -> None:
+        try:
             shutil.rmtree(self._folder)
+            self._is_named = False
+        except PermissionError:
+            self._at_the_end.callback(shutil.rmtree, self._folder, ignore_errors=True)
 
     def _restore(self) -> None:
         for path, file in self._files.items():
@@ -73,11 +73,17 @@ class TemporaryModel:
                 shutil.copyfileobj(file, copy)
 
 
+def _release(files: list[BinaryIO], afterwards: contextlib.ExitStack) -> None:
+    with afterwards:
+        for file in files:
+            file.close()
+
+
 class TemporarySession(onnxruntime.InferenceSession):
     def __init__(self, model: TemporaryModel, *args: Any) -> None:
-        self._temporary_model = model
         with model.named():
             super().__init__(str(model.path), *args)
+        self._temporary_model = model  # Set last, so that it is freed after what maps its files.
 
     def set_providers(self, *args: Any, **kwargs: Any) -> None:
         with self._temporary_model.named():  # It opens the model again.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import warnings
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from ortops import build, transitions
 from ortops._graph.save import to_proto
 from ortops._ops.common.limits import MAX_PATHS
 from ortops._ops.ragged.sparse_embedding_bag import NO_ROW
-from ortops._passes.extend import add_outputs, new_model
+from ortops._passes.extend import add_outputs, new_model, store_names
 from ortops._tagging.constraints import constrain as constrain_moves
 from ortops._tagging.schemes import misfits, parse_labels
 from ortops.crfsuite._feed import ATTRIBUTES, ITEM_OFFSETS, OFFSETS, VALUES, as_text
@@ -68,12 +67,12 @@ def convert(
         emission = _emission(g, model, file)
         offsets = g.input(OFFSETS, np.int64, ["sequences+1"])
         outputs = _decode(g, emission, g.constant(transition), offsets, marginals, n_best)
-        _store(model, "labels", labels)
+        store_names(model, "labels", labels)
         if spans:
             outputs["spans"] = build.tag_spans(
                 g, outputs["path"], labels, scheme=scheme, outside=outside, offsets=offsets
             )
-            _store(model, "entity_types", parse_labels(labels, scheme, outside).entity_types)
+            store_names(model, "entity_types", parse_labels(labels, scheme, outside).entity_types)
         add_outputs(model, outputs)
         return to_proto(model)
     except MemoryError:
@@ -161,7 +160,3 @@ def _decode(
         paths, scores = build.crf_n_best(g, emission, transition, n_best, offsets=offsets)
         outputs |= {"n_best_paths": paths, "n_best_scores": scores, "log_partition": log_partition}
     return outputs
-
-
-def _store(model: ir.Model, key: str, names: list[str]) -> None:
-    model.metadata_props[f"ortops.{key}"] = json.dumps(names, ensure_ascii=False)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_ir as ir
 import onnx_ir.passes.common
+from numpy.typing import ArrayLike
 
 from ortops._passes.extend import Graph, add_outputs, new_model
 from ortops.paddle import _translators  # noqa: F401  It fills TRANSLATORS.
@@ -21,7 +22,10 @@ from ortops.paddle._variable import Lod, UnsupportedError, Variable
 # What a translator may raise, since a program may give any attribute any type, and any input any
 # shape.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+# Far above real use. They stop a small file from growing into a huge model.
 _MOST_NODES = 200_000
+_MOST_COPIES_OF_WEIGHTS = 16
+_BYTES_BESIDE_WEIGHTS = 2**28
 
 
 def translate(program: Program, weights: Mapping[str, np.ndarray], settings: Settings) -> ir.Model:
@@ -39,6 +43,14 @@ def translate(program: Program, weights: Mapping[str, np.ndarray], settings: Set
     return converter.finish(program.fetched())
 
 
+class _CountingGraph(Graph):
+    constant_bytes = 0
+
+    def constant(self, data: ArrayLike) -> ir.Value:
+        self.constant_bytes += np.asarray(data).nbytes
+        return super().constant(data)
+
+
 class _Converter:
     """Goes on past what is unsupported, so that all of it can be reported at once."""
 
@@ -48,9 +60,10 @@ class _Converter:
         self._settings = settings
         self._in_use = {name for operation in program.operations for name in operation.reads}
         self._model = new_model()
-        self._g = Graph(self._model)
+        self._g = _CountingGraph(self._model)
         # None stands for the output of something unsupported.
         self._variables: dict[str, Variable | None] = {}
+        self._most_bytes = _BYTES_BESIDE_WEIGHTS
 
     def feed(self, name: str) -> None:
         self._variables[name] = None
@@ -75,6 +88,7 @@ class _Converter:
 
     def store(self, name: str, weight: np.ndarray) -> None:
         self._variables[name] = Variable(self._g.constant(weight))
+        self._most_bytes += _MOST_COPIES_OF_WEIGHTS * weight.nbytes
 
     def translate(self, operation: Operation) -> None:
         results = self._results(operation)
@@ -132,12 +146,12 @@ class _Converter:
     def _run(self, operation: Operation) -> dict[str, list[Variable]]:
         graph = self._model.graph
         nodes_before = len(graph)
-        if nodes_before > _MOST_NODES:
-            raise ValueError(f"the model has grown past {_MOST_NODES} nodes")
         inputs = self._read_slots(operation.inputs)
         tensor_attributes = self._read_slots(operation.tensor_attributes)
         step = Step(self._g, self._settings, inputs, operation.attributes, tensor_attributes)
         results = TRANSLATORS[operation.type].run(step)
+        if len(graph) > _MOST_NODES or self._g.constant_bytes > self._most_bytes:
+            raise ValueError("with it, the model grows far larger than its files")
         for node in itertools.islice(reversed(graph), len(graph) - nodes_before):
             if (dtype := type_without_kernel(node)) is not None:
                 raise UnsupportedError(

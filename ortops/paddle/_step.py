@@ -62,9 +62,9 @@ class Step:
         return np.dtype(default) if number == UNSET else DTYPES[number]
 
     def scalar(
-        self, name: str, slot: str, dtype: np.dtype, default: float | None = None
+        self, name: str, dtype: np.dtype, default: float | None = None, *, slot: str = ""
     ) -> ir.Value:
-        """A number that an attribute gives, unless an input overrides it."""
+        """A number that an attribute gives, unless the input `slot` overrides it."""
         tensors = self.inputs.get(slot) or self.tensor_attributes.get(name)
         if tensors:
             return self.scalar_of(tensors[0], dtype)

@@ -9,6 +9,7 @@ from ortops.paddle._program import AttributeValue, Operation
 from ortops.paddle._step import Step
 from ortops.paddle._variable import Variable
 
+Attributes = Mapping[str, AttributeValue | None]
 Slot = Variable | list[Variable]
 Translate = Callable[[Step], Slot | tuple[Slot, ...]]
 
@@ -20,6 +21,8 @@ class Translator:
     outputs: Sequence[str]
     # The attribute values that it handles, where that is not all.
     accepts: Mapping[str, Container[object]]
+    # Whether the attributes show that the op was saved in training mode, and acts on that.
+    is_training: Callable[[Attributes], bool] | None
 
     def run(self, step: Step) -> dict[str, list[Variable]]:
         """The variables for each output slot."""
@@ -34,7 +37,11 @@ _LOOP_ADVICE = " (nn.LSTM, nn.GRU and paddle.text.ViterbiDecoder are saved witho
 
 
 def translates(
-    *op_types: str, inputs: str = "X", outputs: str = "Out", **accepts: Container[object]
+    *op_types: str,
+    inputs: str = "X",
+    outputs: str = "Out",
+    is_training: Callable[[Attributes], bool] | None = None,
+    **accepts: Container[object],
 ) -> Callable[[Translate], Translate]:
     """Registers a function that returns `outputs` in order, as a tuple if there are several.
 
@@ -43,7 +50,9 @@ def translates(
 
     def register(function: Translate) -> Translate:
         for op_type in op_types:
-            TRANSLATORS[op_type] = Translator(function, inputs.split(), outputs.split(), accepts)
+            TRANSLATORS[op_type] = Translator(
+                function, inputs.split(), outputs.split(), accepts, is_training
+            )
         return function
 
     return register
@@ -64,6 +73,8 @@ def obstacles(operation: Operation, in_use: set[str]) -> Iterator[str]:
     for slot, names in operation.outputs.items():
         if slot not in translator.outputs and in_use.intersection(names):
             yield f"{operation.type} with its output {slot} in use"
+    if translator.is_training and translator.is_training(operation.attributes):
+        yield f"{operation.type} with is_test=False (call eval() on the model before saving it)"
     for name, accepted in translator.accepts.items():
         value = operation.attributes.get(name)
         if value is not None and not _is_among(value, accepted):

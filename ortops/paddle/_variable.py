@@ -16,6 +16,10 @@ class UnsupportedError(Exception):
     """Something that Paddle runs and the converter does not. All of them are reported together."""
 
 
+def constant_of(value: ir.Value) -> np.ndarray | None:
+    return None if value.const_value is None else value.const_value.numpy()
+
+
 @dataclasses.dataclass(eq=False)
 class Lod:
     """How packed rows divide into sequences. Variables that divide alike share one object."""
@@ -47,9 +51,7 @@ class Variable:
 
     @property
     def constant(self) -> np.ndarray | None:
-        if self.value.const_value is None:
-            return None
-        return self.value.const_value.numpy()
+        return constant_of(self.value)
 
     @property
     def shape(self) -> list[int | None]:

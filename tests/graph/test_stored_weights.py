@@ -1,5 +1,6 @@
 """Weights that stay in their file."""
 
+import gc
 import os
 import tempfile
 import tracemalloc
@@ -123,6 +124,9 @@ def test_session_outlives_its_file(backend, temporary_folder):
         session.set_providers(["CPUExecutionProvider"])
         assert session.run(["path"], FEED)[0].tolist() == PATH
     assert os.name == "nt" or not os.listdir(temporary_folder)
+    del session
+    gc.collect()
+    assert not os.listdir(temporary_folder)
 
 
 def test_session_without_a_temporary_folder(temporary_folder):

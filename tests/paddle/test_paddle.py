@@ -226,7 +226,7 @@ def test_dropout_in_training_is_refused(how, tmp_path):
             attribute.name = b"other"
 
     edit_program(saved(tmp_path, "stacked layers") / "__model__", spoil)
-    with pytest.raises(ValueError, match="dropout with is_test=False, which is random"):
+    with pytest.raises(ValueError, match=r"dropout with is_test=False \(call eval"):
         ortops.paddle.convert(tmp_path)
 
 

@@ -204,13 +204,21 @@ def test_command_finds_the_program(name, tmp_path, capsys):
 def test_everything_unsupported_is_listed_at_once(tmp_path):
     def spoil(ops):
         set_attribute(first(ops, "1.rnn"), "mode", "CLOCKWORK")
+        first(ops, "1.embedding")["#"] = "1.other_embedding"
+        set_attribute(first(ops, "1.rnn"), "is_test", False)
         first(ops, "1.matmul")["#"] = "1.conv3d"
         first(ops, "1.add")["#"] = "1.while"
         first(ops, "1.viterbi_decode")["I"].append({"%": 2})
 
     with pytest.raises(ValueError, match="not supported") as caught:
-        ortops.paddle.convert(edit_json(saved(tmp_path, 3, "gru"), spoil))
-    for problem in ("mode='CLOCKWORK'", "pd_op.conv3d", "pd_op.while", "decode with input 3"):
+        ortops.paddle.convert(edit_json(saved(tmp_path, 3, "bilstm"), spoil))
+    for problem in (
+        "is_test=False",
+        "mode='CLOCKWORK'",
+        "pd_op.conv3d",
+        "pd_op.while",
+        "decode with input 3",
+    ):
         assert problem in str(caught.value)
 
 
@@ -259,6 +267,16 @@ def test_missing_weights_are_named(tmp_path):
     (saved(tmp_path, 3, "gru") / "inference.pdiparams").unlink()
     with pytest.raises(FileNotFoundError, match=r"inference\.pdiparams is missing"):
         ortops.paddle.convert(tmp_path)
+
+
+def test_program_may_not_multiply_its_weights(tmp_path, monkeypatch):
+    def repeat(ops):
+        at = ops.index(first(ops, "1.rnn"))
+        ops[at:at] = [ops[at]] * 100
+
+    monkeypatch.setattr("ortops.paddle._converter._BYTES_BESIDE_WEIGHTS", 0)
+    with pytest.raises(ValueError, match="grows far larger than its files"):
+        ortops.paddle.convert(edit_json(saved(tmp_path, 3, "bilstm"), repeat))
 
 
 def test_huge_tensor_is_not_computed(tmp_path):

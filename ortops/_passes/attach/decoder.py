@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Sequence
 
@@ -25,7 +24,7 @@ from ortops._passes.attach import axes, encoder, tag_count
 from ortops._passes.attach.options import AttachOptions
 from ortops._passes.attach.padding_leaks import pass_lengths, warn_of_leaks
 from ortops._passes.attach.text import store_tokenizer
-from ortops._passes.extend import Graph, add_outputs
+from ortops._passes.extend import Graph, add_outputs, store_names
 from ortops._tagging.constraints import constrain
 from ortops._tagging.labels import read_labels
 from ortops._tagging.schemes import Tagging, parse_labels
@@ -261,7 +260,7 @@ class Attachment:
                 pad_value=options.pad_value,
             )
         if self._labels is not None:
-            self._store("labels", self._labels)
+            store_names(self._model, "labels", self._labels)
             if options.spans:
                 outputs["spans"] = tag_spans(
                     g,
@@ -272,11 +271,8 @@ class Attachment:
                     mask=mask,
                     lengths=lengths,
                 )
-                self._store("entity_types", self._tagging().entity_types)
+                store_names(self._model, "entity_types", self._tagging().entity_types)
         return outputs
-
-    def _store(self, key: str, names: list[str]) -> None:
-        self._model.metadata_props[f"ortops.{key}"] = json.dumps(names, ensure_ascii=False)
 
     def _confidence(self, marginals: ir.Value, path: ir.Value) -> ir.Value:
         """The marginal of each decoded tag. In padding, any tag's is 0."""

@@ -13,7 +13,7 @@ from ortops.paddle._integers import all_known, integers, known_integers, vector,
 from ortops.paddle._messages import DTYPES, UNSET
 from ortops.paddle._step import Step, as_type
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Integer, Variable
+from ortops.paddle._variable import Integer, Variable, constant_of
 
 _LARGEST_STORED = 1024  # A constant of more elements is filled at run time.
 # Paddle 2 has an attribute for each type, and Paddle 3 one for all.
@@ -45,7 +45,7 @@ def _filled(step: Step, sizes: Sequence[Integer]) -> Variable:
     else:
         filler = g.constant(as_type(_fill_value(step), dtype))
     known_sizes = all_known(sizes)
-    number = Variable(filler).constant
+    number = constant_of(filler)
     if (
         number is not None
         and known_sizes is not None
@@ -67,7 +67,7 @@ def _fill_value(step: Step) -> int | float:
 def _fill_any_like(step: Step) -> Variable:
     g = step.g
     x = step["X"]
-    filler = step.scalar("value", "", step.dtype("dtype", x.dtype), 0.0)
+    filler = step.scalar("value", step.dtype("dtype", x.dtype), 0.0)
     return Variable(with_shape(g.op("Expand", filler, g.op("Shape", x.value)), x.shape), x.lod)
 
 

@@ -7,8 +7,8 @@ import onnx_ir as ir
 
 from ortops.paddle._integers import known_integers
 from ortops.paddle._step import Step
-from ortops.paddle._translation import translates
-from ortops.paddle._variable import UnsupportedError, Variable
+from ortops.paddle._translation import Attributes, translates
+from ortops.paddle._variable import Variable
 
 _AUTO_PADS = {"EXPLICIT": "NOTSET", "SAME": "SAME_UPPER", "VALID": "VALID"}
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge"}
@@ -54,8 +54,15 @@ def _positive(step: Step, attribute: str) -> list[int]:
     return numbers
 
 
+def _uses_the_batch(attributes: Attributes) -> bool:
+    """Its own mean and variance, rather than those that are stored."""
+    is_test = attributes.get("is_test") and not attributes.get("trainable_statistics")
+    return not is_test and not attributes.get("use_global_stats")
+
+
 @translates(
     "batch_norm",
+    is_training=_uses_the_batch,
     inputs="X Scale Bias Mean Variance",
     outputs="Y MeanOut VarianceOut",
     data_layout=[*_CHANNELS_FIRST, "NHWC"],
@@ -63,12 +70,6 @@ def _positive(step: Step, attribute: str) -> list[int]:
 def _batch_norm(step: Step) -> tuple[Variable, Variable, Variable]:
     g = step.g
     x = step["X"]
-    is_test = step.attribute("is_test", False) and not step.attribute("trainable_statistics", False)
-    if not is_test and not step.attribute("use_global_stats", False):
-        raise UnsupportedError(
-            "the batch's own statistics; call eval() on the model before saving it"
-        )
-
     factor = 1 / np.sqrt(
         step.weight("Variance").astype(np.float64) + step.attribute("epsilon", 1e-5)
     )
@@ -97,6 +98,6 @@ def _pad3d(step: Step) -> Variable:
         sides = [(0, 0), (0, 0), *sides]
     else:
         sides = [(0, 0), *sides, (0, 0)]
-    filler = step.scalar("value", "", x.dtype, 0.0)
+    filler = step.scalar("value", x.dtype, 0.0)
     mode = _PAD_MODES[step.attribute("mode", "constant")]
     return Variable(step.g.op("Pad", x.value, np.transpose(sides).ravel(), filler, mode=mode))

@@ -8,10 +8,8 @@ import onnx_ir as ir
 
 from ortops._graph.idioms import guarded
 from ortops.paddle._step import Step
-from ortops.paddle._translation import translates
-from ortops.paddle._variable import Affine, UnsupportedError, Variable
-
-RANDOM = "is_test=False, which is random; call eval() on the model before saving it"
+from ortops.paddle._translation import Attributes, translates
+from ortops.paddle._variable import Affine, UnsupportedError, Variable, constant_of
 
 
 def aligned(step: Step) -> tuple[Variable, Variable]:
@@ -121,18 +119,20 @@ def _sum(step: Step) -> Variable:
 def _scale(step: Step) -> Variable:
     g = step.g
     x = step["X"]
-    factor = step.scalar("scale", "ScaleTensor", x.dtype, 1.0)
-    bias = step.scalar("bias", "", x.dtype, 0.0)
-    stages = [("Mul", factor, 1), ("Add", bias, 0)]
+    factor = step.scalar("scale", x.dtype, 1.0, slot="ScaleTensor")
+    bias = step.scalar("bias", x.dtype, 0.0)
+    stages = []
+    if constant_of(factor) != 1:
+        stages.append(("Mul", factor))
+    if constant_of(bias) != 0:
+        stages.append(("Add", bias))
     if not step.attribute("bias_after_scale", True):
         stages.reverse()
-    # Each is left out where it would change nothing.
-    stages = [stage for stage in stages if Variable(stage[1]).constant != stage[2]]
     if not stages:
         return x
 
     def scaled(rows: ir.Value) -> ir.Value:
-        for op_type, operand, _ in stages:
+        for op_type, operand in stages:
             rows = g.op(op_type, rows, operand)
         return rows
 
@@ -142,28 +142,31 @@ def _scale(step: Step) -> Variable:
 @translates("pow", inputs="X FactorTensor")
 def _pow(step: Step) -> Variable:
     x = step["X"]
-    exponent = step.scalar("factor", "FactorTensor", x.dtype, 1.0)
+    exponent = step.scalar("factor", x.dtype, 1.0, slot="FactorTensor")
     return step.by_rows(lambda rows: step.g.op("Pow", rows, exponent), x)
 
 
 @translates("clip", inputs="X Min Max")
 def _clip(step: Step) -> Variable:
     x = step["X"]
-    lowest = step.scalar("min", "Min", x.dtype)
-    highest = step.scalar("max", "Max", x.dtype)
+    lowest = step.scalar("min", x.dtype, slot="Min")
+    highest = step.scalar("max", x.dtype, slot="Max")
     return step.by_rows(lambda rows: step.g.op("Clip", rows, lowest, highest), x)
 
 
+def _drops_at_random(attributes: Attributes) -> bool:
+    return not attributes.get("is_test") and attributes.get("dropout_prob") != 0
+
+
 @translates(
-    "dropout", inputs="X Seed", dropout_implementation=["downgrade_in_infer", "upscale_in_train"]
+    "dropout",
+    inputs="X Seed",
+    is_training=_drops_at_random,
+    dropout_implementation=["downgrade_in_infer", "upscale_in_train"],
 )
 def _dropout(step: Step) -> Variable:
     x = step["X"]
-    is_test = step.attribute("is_test", False)
-    mode = step.attribute("dropout_implementation", "downgrade_in_infer")
-    if is_test and mode == "upscale_in_train":
+    if step.attribute("dropout_implementation", "downgrade_in_infer") == "upscale_in_train":
         return x
-    rate = step.attribute("dropout_prob", 0.5)
-    if not is_test and rate != 0:
-        raise UnsupportedError(RANDOM)
-    return step.by_rows(lambda rows: step.g.op("Mul", rows, x.scalar(1 - rate)), x)
+    kept_share = x.scalar(1 - step.attribute("dropout_prob", 0.5))
+    return step.by_rows(lambda rows: step.g.op("Mul", rows, kept_share), x)

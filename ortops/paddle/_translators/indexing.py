@@ -155,7 +155,7 @@ def _take_along_axis(step: Step) -> Variable:
 def _one_hot(step: Step) -> Variable:
     g = step.g
     x = step["X"]
-    depth = step.scalar("depth", "depth_tensor", np.dtype(np.int64))
+    depth = step.scalar("depth", np.dtype(np.int64), slot="depth_tensor")
     ids: ir.Value = step.cast(x, np.int64)
     is_outside = outside(g, ids, 0, g.op("Sub", depth, 1))
     ids = guarded(g, ids, is_outside, "one_hot: ids must be from 0 to depth - 1")

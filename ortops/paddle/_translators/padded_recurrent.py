@@ -17,8 +17,7 @@ from ortops.paddle._grid import never_empty
 from ortops.paddle._integers import with_shape
 from ortops.paddle._recurrent_weights import Weights, reorder_gates
 from ortops.paddle._step import Step
-from ortops.paddle._translation import translates
-from ortops.paddle._translators.elementwise import RANDOM
+from ortops.paddle._translation import Attributes, translates
 from ortops.paddle._variable import UnsupportedError, Variable
 
 
@@ -39,17 +38,24 @@ _CELLS = {
 }
 
 
+def _drops_at_random(attributes: Attributes) -> bool:
+    """Its dropout acts only between layers."""
+    is_stacked = attributes.get("num_layers", 1) != 1
+    return is_stacked and bool(attributes.get("dropout_prob")) and not attributes.get("is_test")
+
+
 @translates(
-    "rnn", inputs="Input PreState WeightList SequenceLength", outputs="Out State", mode=_CELLS
+    "rnn",
+    is_training=_drops_at_random,
+    inputs="Input PreState WeightList SequenceLength",
+    outputs="Out State",
+    mode=_CELLS,
 )
 def _rnn(step: Step) -> tuple[Variable, list[Variable]]:
     g = step.g
     cell = _CELLS[step.attribute("mode")]
     directions = 2 if step.attribute("is_bidirec", False) else 1
     layers = _layer_weights(step, cell, directions)
-    drops = len(layers) > 1 and step.attribute("dropout_prob", 0.0) != 0
-    if drops and not step.attribute("is_test", False):
-        raise UnsupportedError(RANDOM)
     x = step["Input"]
     if x.dtype != np.float32:
         raise UnsupportedError(f"type {x.dtype}")
