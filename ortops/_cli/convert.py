@@ -63,7 +63,10 @@ def run(arguments: argparse.Namespace) -> None:
         converted = crfsuite.convert(path, **_options_for("CRFsuite", arguments))
     else:
         converted = paddle.convert(path, **_options_for("Paddle", arguments))
-    write_output(load(converted), arguments, also_read=sources)
+    model = load(converted)
+    if labels := model.metadata_props.get("ortops.labels"):
+        print(f"labels: {labels}")
+    write_output(model, arguments, also_read=sources)
 
 
 def _is_crfsuite(path: Path) -> bool:

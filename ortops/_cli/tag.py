@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import errno
+import glob
 import itertools
 import os
 import sys
@@ -74,7 +75,7 @@ def _tag_files(arguments: argparse.Namespace) -> None:
     if not arguments.model.exists():
         advice = "no such file; `ortops export` writes one from a hub name or a folder"
         raise FileNotFoundError(errno.ENOENT, advice, str(arguments.model))
-    files = arguments.files or [STANDARD_INPUT]
+    files = [path for given in arguments.files for path in _expanded(given)] or [STANDARD_INPUT]
     for path in files:
         _check_readable(path)
     pipeline = Pipeline(arguments.model, _options(arguments), arguments.window, arguments.backend)
@@ -96,6 +97,13 @@ def _options(arguments: argparse.Namespace) -> onnxruntime.SessionOptions:
             raise ValueError(f"--threads is {arguments.threads}, but must be at least 1")
         options.intra_op_num_threads = arguments.threads
     return options
+
+
+def _expanded(path: Path) -> list[Path]:
+    """Windows' shells pass on a wildcard as it is."""
+    if os.path.exists(path):
+        return [path]
+    return [Path(match) for match in sorted(glob.glob(str(path)))] or [path]
 
 
 def _check_readable(path: Path) -> None:

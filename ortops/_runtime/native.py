@@ -22,7 +22,8 @@ from ortops._ops.spec import Op
 
 _MESSAGE_BYTES = 1024
 _WITHOUT_A_LIBRARY = (
-    'The portable back end needs none: give backend="portable" to ortops.session or the Tagger. '
+    'The portable back end needs none: give backend="portable" to ortops.session or the Tagger, '
+    "or --backend portable to `ortops tag`. "
     "For the library, install ortops from its source with pip and Clang or GCC"
 )
 _NO_KERNEL_TAKES_IT = -1  # As a type. 0 would say that the input is left out.

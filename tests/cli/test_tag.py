@@ -54,6 +54,10 @@ def test_other_inputs_and_formats(cli):
     assert cli("a.txt", "--format", "CoNLL")[1] == conll.replace(" ", "\t").replace("|", "\n")
 
 
+def test_wildcard_that_no_shell_expanded(cli):
+    assert entities(cli("?.tx*")[1]) == FOUND
+
+
 def test_control_characters_are_escaped(cli):
     Path("a.txt").write_text("a\x1b[2j Ann\u2028Lee \x9b\u202e", encoding="utf-8")
     shown = "a\\u001b[2j \x1b[1;33m[Ann\\u2028Lee PER]\x1b[0m \\u009b\\u202e\n"

@@ -148,7 +148,9 @@ def test_command(tmp_path, capsys):
     output = str(tmp_path / "tagger.onnx")
     flags = ["--constrain", "--spans", "--n-best", "2", "--no-marginals", "--fallback"]
     assert main(["convert", str(model), "-o", output, *flags]) == 0
-    assert "path, n_best_paths, n_best_scores, log_partition, spans" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert 'labels: ["O", "B-LOC", "I-LOC"]' in printed
+    assert "path, n_best_paths, n_best_scores, log_partition, spans" in printed
     assert main(["check", output]) == 0
 
 

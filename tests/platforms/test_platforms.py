@@ -81,7 +81,7 @@ def test_chinese_through_pipes(folder):
     text = folder / "新闻 1.txt"
     text.write_text("in 北京\r\n", encoding="utf-16", newline="")
 
-    printed, _ = command("tag", model, text, "-", given="北京.\n")
+    printed, _ = command("tag", model, folder / "新*.txt", "-", given="北京.\n")
     found = [
         (each["text"], each["type"]) for line in printed.splitlines() for each in json.loads(line)
     ]
