@@ -59,10 +59,6 @@ def open_loaded(
     unchanged = None
     if backend == "portable":
         lower_in_place(loaded)
-        if onnxruntime.__version__.startswith("1.18."):
-            # From the second run on, its memory pattern lets tensors of a body overlap.
-            sess_options = sess_options or onnxruntime.SessionOptions()
-            sess_options.enable_mem_pattern = False
     elif backend == "extensions":
         load_package()
         prepare(loaded)

@@ -37,6 +37,9 @@ def open_session(
     """`unchanged` is the model's path or bytes, if ONNX Runtime can read those instead."""
     domains = {node.domain for graph in graphs_of(model) for node in graph}
     options = _with_libraries(options, domains)
+    if onnxruntime.__version__.startswith("1.18."):
+        # From the second run on, its memory pattern may let tensors overlap, even of standard ops.
+        options.enable_mem_pattern = False
     providers = _or_cpu(providers)
     has_our_kernels = kernels.PRIVATE_DOMAIN in domains
     if unchanged is None and (files := _temporary_files(model, options)):
