@@ -33,7 +33,8 @@ def convert(
     everything that is not supported.
 
     An encoder that takes a padded batch works on the real tokens only, unless `keep_padding` is
-    set. If that would change its results, it keeps its padding, with a warning.
+    set. A per-token output may then hold 0 in the padding. If any other result would change, the
+    model keeps its padding, with a warning.
 
     With `domain_version=1` the model runs on a library that has only that version. Its layers then
     work on a padded batch.

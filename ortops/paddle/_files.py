@@ -9,7 +9,7 @@ from ortops.paddle._json_program import read_json
 from ortops.paddle._program import Program
 from ortops.paddle._protobuf_program import read_protobuf
 
-# In bytes, without the weights. Parsed, a hostile file takes some 30 times its size.
+# In bytes, without the weights. Parsed, a hostile file takes many times its size.
 _LARGEST_PROGRAM = 24 * 2**20
 _START_OF_JSON = b'{"base_code"'
 

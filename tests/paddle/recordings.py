@@ -1,4 +1,4 @@
-"""The models that tests/record_paddle_models.py recorded, by Paddle's major version and title."""
+"""The models that tests/record_paddle_models/ recorded, by Paddle's major version and title."""
 
 from tests.support import recorded
 

@@ -1,4 +1,4 @@
-"""Models that paddle.jit.save wrote, in Paddle 2 and 3. tests/record_paddle_models.py has them."""
+"""Models that paddle.jit.save wrote, in Paddle 2 and 3. tests/record_paddle_models/ has them."""
 
 import json
 import sys

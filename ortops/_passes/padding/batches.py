@@ -31,6 +31,10 @@ class Bound:
     def values(self) -> list[ir.Value]:
         return [self.value] if self.lengths is None else [self.value, self.lengths]
 
+    def nodes_behind(self) -> set[ir.Node]:
+        """All that it takes to compute its values."""
+        return {node for value in self.values for node in nodes_behind(value)}
+
     def kept(self, array: np.ndarray, steps: int) -> np.ndarray:
         """What it holds, as flags [B,T]."""
         if self.is_lengths:
@@ -52,7 +56,7 @@ class Batches:
     def __init__(self, graph: ir.Graph, bound: Bound) -> None:
         self.bound = bound
         self._inputs = fed_inputs(graph)
-        self._before_bound = {node for value in bound.values for node in nodes_behind(value)}
+        self._before_bound = bound.nodes_behind()
         sized = [x for x in (bound.value, *self._inputs) if len(shape_of(x) or ()) >= 2]
         if bound.is_lengths:
             sized = [x for x in sized if x is not bound.value]

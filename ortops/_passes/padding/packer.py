@@ -10,7 +10,7 @@ import onnx_ir as ir
 import onnx_ir.passes.common
 
 from ortops._graph.idioms import join
-from ortops._graph.walk import fed_inputs, nodes_behind
+from ortops._graph.walk import fed_inputs
 from ortops._graph.writer import Writer
 from ortops._ops.spec import DOMAIN
 from ortops._passes.padding import attention, fused_attention, moves, recurrence, tokenwise
@@ -79,7 +79,7 @@ class Packer:
         self._facts = facts
         self._old_nodes = list(model.graph)
         # The mask cannot wait for rows that are packed by it.
-        self._before_mask = {node for value in bound.values for node in nodes_behind(value)}
+        self._before_mask = bound.nodes_behind()
         self._chosen = self._choose()
         self._new: dict[ir.Value, ir.Value] = {}
         self._written: set[ir.Node] = set()

@@ -186,9 +186,8 @@ class Rows:
         for indexes in layout.orders:
             numbers = g.op("Gather", numbers, indexes)
         if filler is None:
-            x = self._rows_or_zeros(rows, layout.width, numbers)
-        else:
-            x = self._rows_or(filler, rows, numbers)
+            filler = _zeros(rows, layout.width)
+        x = self._rows_or(filler, rows, numbers)
 
         order = layout.tokens_first
         if order != sorted(order):
@@ -208,14 +207,15 @@ class Rows:
         """And back, with zeros in the others."""
         if steps is self.live:
             return rows
-        return self._rows_or_zeros(rows, width, self._at_live(steps.numbers))
-
-    def _rows_or_zeros(self, rows: ir.Value, width: int, numbers: ir.Value) -> ir.Value:
-        assert rows.dtype is not None
-        return self._rows_or(np.zeros(width, rows.dtype.numpy()), rows, numbers)
+        return self._rows_or(_zeros(rows, width), rows, self._at_live(steps.numbers))
 
     def _rows_or(self, filler: np.ndarray, rows: ir.Value, numbers: ir.Value) -> ir.Value:
         return self._g.op("Gather", self._g.op("Concat", filler[None], rows, axis=0), numbers)
+
+
+def _zeros(rows: ir.Value, width: int) -> np.ndarray:
+    assert rows.dtype is not None
+    return np.zeros(width, rows.dtype.numpy())
 
 
 def _one_each(factors: list[Factor]) -> tuple[Axis, ...]:

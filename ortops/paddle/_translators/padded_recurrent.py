@@ -87,19 +87,29 @@ def _layer_weights(step: Step, cell: _Cell, directions: int) -> list[Weights]:
     units = len(cell.gate_order) * size
     width = step["Input"].shape[-1] or step.attribute("input_size")
 
+    matrices, biases = arrays[: 2 * count], arrays[2 * count :]
+    # For each direction of each layer: its input and recurrent matrices, and the bias of each.
+    sides = list(zip(matrices[::2], matrices[1::2], biases[::2], biases[1::2], strict=True))
+
     layers = []
-    for first in range(0, 2 * count, 2 * directions):
-        sides = []
-        for at in range(first, first + 2 * directions, 2):
-            side = [*arrays[at : at + 2], *arrays[2 * count + at : 2 * count + at + 2]]
-            expected = [(units, width), (units, size), (units,), (units,)]
-            if [array.shape for array in side] != expected or 0 in (size, width):
-                raise ValueError(f"a layer's weights must be {', '.join(map(show, expected))}")
-            sides.append([reorder_gates(array, cell.gate_order) for array in side])
-        matrix, recurrent, *biases = map(np.stack, zip(*sides, strict=True))
-        layers.append((matrix, recurrent, np.hstack(biases)))
+    for first in range(0, count, directions):
+        own_sides = sides[first : first + directions]
+        expected = [(units, width), (units, size), (units,), (units,)]
+        all_fit = all([array.shape for array in side] == expected for side in own_sides)
+        if not all_fit or 0 in (size, width):
+            raise ValueError(f"a layer's weights must be {', '.join(map(show, expected))}")
+        layers.append(_for_onnx(own_sides, cell))
         width = directions * size
     return layers
+
+
+def _for_onnx(sides: Sequence[Sequence[np.ndarray]], cell: _Cell) -> Weights:
+    """With ONNX's order of gates, and a first axis for the directions."""
+    matrix, recurrent, input_bias, recurrent_bias = (
+        np.stack([reorder_gates(array, cell.gate_order) for array in by_direction])
+        for by_direction in zip(*sides, strict=True)
+    )
+    return matrix, recurrent, np.hstack([input_bias, recurrent_bias])
 
 
 def _layer(
