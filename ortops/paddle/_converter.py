@@ -14,7 +14,7 @@ from ortops._passes.extend import Graph, add_outputs, new_model
 from ortops.paddle import _translators  # noqa: F401  It fills TRANSLATORS.
 from ortops.paddle._kernels import type_without_kernel
 from ortops.paddle._messages import MAX_RANK
-from ortops.paddle._program import MOST_TENSORS, Operation, Program
+from ortops.paddle._program import MOST_TENSORS, Declaration, Operation, Program
 from ortops.paddle._step import Settings, Step
 from ortops.paddle._translation import TRANSLATORS, obstacles
 from ortops.paddle._variable import Lod, UnsupportedError, Variable
@@ -52,7 +52,10 @@ class _CountingGraph(Graph):
 
 
 class _Converter:
-    """Goes on past what is unsupported, so that all of it can be reported at once."""
+    """Goes on past what is unsupported, so that all of it can be reported at once.
+
+    The outputs of such an op are then stand-ins: inputs of the types that the program declares.
+    """
 
     def __init__(self, program: Program, settings: Settings) -> None:
         self.problems: list[str] = []
@@ -61,7 +64,7 @@ class _Converter:
         self._in_use = {name for operation in program.operations for name in operation.reads}
         self._model = new_model()
         self._g = _CountingGraph(self._model)
-        # None stands for the output of something unsupported.
+        # None for a tensor that is neither translated nor has a stand-in.
         self._variables: dict[str, Variable | None] = {}
         self._most_bytes = _BYTES_BESIDE_WEIGHTS
 
@@ -76,15 +79,17 @@ class _Converter:
             return
         if len(declared.shape) > MAX_RANK:
             raise ValueError(f"the feed {name!r} is malformed: it has {len(declared.shape)} axes")
+        self._variables[name] = self._input(name, declared, has_lod=declared.lod_level == 1)
 
+    def _input(self, name: str, declared: Declaration, *, has_lod: bool) -> Variable:
         shape = [
             size if size >= 0 else f"{name}.size{axis}" for axis, size in enumerate(declared.shape)
         ]
         variable = Variable(self._g.input(name, declared.dtype, shape))
-        if declared.lod_level == 1:
+        if has_lod:
             offsets = self._g.input(f"{name}.offsets", np.int64, [f"{name}.offsets.size0"])
             variable.lod = Lod(offsets)
-        self._variables[name] = variable
+        return variable
 
     def store(self, name: str, weight: np.ndarray) -> None:
         self._variables[name] = Variable(self._g.constant(weight))
@@ -92,12 +97,30 @@ class _Converter:
 
     def translate(self, operation: Operation) -> None:
         results = self._results(operation)
+        if len(self._model.graph) > _MOST_NODES or self._g.constant_bytes > self._most_bytes:
+            raise _malformed(operation, "with it, the model grows far larger than its files")
+        if results is None:
+            self._stand_in_for(operation)
+            return
         for slot, names in operation.outputs.items():
             made = results.get(slot)
             if made is not None and len(made) != len(names):
                 raise _malformed(operation, f"it has {len(made)} results for {slot}")
             for name, variable in itertools.zip_longest(names, made or []):
                 self._variables[name] = variable and self._as_declared(name, variable)
+
+    def _stand_in_for(self, operation: Operation) -> None:
+        # Older programs do not always declare a LoD that an op passes on.
+        inputs = [self._variables.get(name) for name in operation.reads]
+        may_get_lod = any(x is None or x.lod is not None for x in inputs)
+        for name in self._in_use.intersection(operation.writes):
+            self._variables[name] = None
+            declared = self._program.output_types.get(name)
+            if declared is None or declared.dtype is None or len(declared.shape) > MAX_RANK:
+                continue
+            fresh_name = f"stand-in {len(self._model.graph.inputs)}"
+            has_lod = may_get_lod or declared.lod_level > 0
+            self._variables[name] = self._input(fresh_name, declared, has_lod=has_lod)
 
     def _as_declared(self, name: str, variable: Variable) -> Variable:
         """Before 2.6, most ops gave the shape [1] where they now give a scalar."""
@@ -125,22 +148,24 @@ class _Converter:
         onnx_ir.passes.common.RemoveUnusedNodesPass()(self._model)
         return self._model
 
-    def _results(self, operation: Operation) -> dict[str, list[Variable]]:
-        """The variables for each output slot. None at all, if the op cannot be translated."""
+    def _results(self, operation: Operation) -> dict[str, list[Variable]] | None:
+        """The variables for each output slot. None if the op cannot be translated."""
         found = list(obstacles(operation, self._in_use))
         if found:
             self.problems += found
-            return {}
+            return None
         lacks_an_input = any(self._variables.get(name) is None for name in operation.reads)
         if lacks_an_input and self.problems:
-            return {}  # It comes after a problem that is already listed.
+            return None  # It comes after a problem that is already listed.
 
         try:
             return self._run(operation)
         except UnsupportedError as error:
             self.problems.append(f"{operation.type} with {error}")
-            return {}
+            return None
         except _MALFORMED as error:
+            if self.problems:  # The fault may be a stand-in's.
+                return None
             raise _malformed(operation, error) from None
 
     def _run(self, operation: Operation) -> dict[str, list[Variable]]:
@@ -150,8 +175,6 @@ class _Converter:
         tensor_attributes = self._read_slots(operation.tensor_attributes)
         step = Step(self._g, self._settings, inputs, operation.attributes, tensor_attributes)
         results = TRANSLATORS[operation.type].run(step)
-        if len(graph) > _MOST_NODES or self._g.constant_bytes > self._most_bytes:
-            raise ValueError("with it, the model grows far larger than its files")
         for node in itertools.islice(reversed(graph), len(graph) - nodes_before):
             if (dtype := type_without_kernel(node)) is not None:
                 raise UnsupportedError(

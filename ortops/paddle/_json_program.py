@@ -2,7 +2,7 @@
 
 An op has its name under `#`, after the number of its dialect, its attributes under `A`, and its
 inputs and outputs under `I` and `O`. A value has a number under `%` and a type under `TT`. The
-types that ops declare for their outputs are not used, since those of `viterbi_decode` are wrong.
+types that `viterbi_decode` declares for its outputs are wrong.
 """
 
 from __future__ import annotations
@@ -70,12 +70,13 @@ def read_json(data: bytes) -> Program:
             reader.read(op)
         except _MALFORMED as error:
             raise ValueError(f"is damaged: op {index} is malformed ({error!r:.200})") from None
-    return Program(reader.variables, reader.operations, _RELEASE)
+    return Program(reader.variables, reader.operations, _RELEASE, reader.output_types)
 
 
 class _Reader:
     def __init__(self) -> None:
         self.variables: dict[str, Declaration] = {}
+        self.output_types: dict[str, Declaration] = {}
         self.operations: list[Operation] = []
         self._feed_count = 0
         # For each value's number, its variable, or those of a list of tensors.
@@ -108,10 +109,7 @@ class _Reader:
         if not isinstance(name, str) or name.startswith("%"):
             raise ValueError(f"{name!r} is no name")
         name.encode()  # JSON can spell half a character.
-        element, shape, *_ = value["TT"]["D"]
-        spelt = _ELEMENT_TYPES.get(element["#"])
-        dtype = None if spelt is None else np.dtype(spelt)
-        declaration = Declaration(dtype, tuple(np.array(shape, np.int64).tolist()), 0, is_weight)
+        declaration = _declaration(value["TT"], is_weight)
         if self.variables.setdefault(name, declaration) != declaration:
             raise ValueError(f"{name!r} is declared twice")
         self._names[value["%"]] = [name]
@@ -165,13 +163,23 @@ class _Reader:
 
     def _define(self, value: Json) -> list[str]:
         number = int(value["%"])
-        names = [f"%{number}"]
         declared = value.get("TT") or {}
+        types = {f"%{number}": declared}
         if declared.get("#") == "0.t_vec":
-            names = [f"%{number}.{index}" for index, _ in enumerate(_few(declared["D"]))]
+            types = {f"%{number}.{index}": each for index, each in enumerate(_few(declared["D"]))}
+        for name, each in types.items():
+            if each.get("#") == "0.t_dtensor":
+                self.output_types[name] = _declaration(each, is_weight=False)
         if number != _ABSENT:
-            self._names[number] = names
-        return names
+            self._names[number] = list(types)
+        return list(types)
+
+
+def _declaration(tensor_type: Json, is_weight: bool) -> Declaration:
+    element, shape, *_ = tensor_type["D"]
+    spelt = _ELEMENT_TYPES.get(element["#"])
+    dtype = None if spelt is None else np.dtype(spelt)
+    return Declaration(dtype, tuple(np.array(shape, np.int64).tolist()), 0, is_weight)
 
 
 def _few(items: list) -> list:

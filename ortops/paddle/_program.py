@@ -46,6 +46,8 @@ class Program:
     variables: dict[str, Declaration]
     operations: list[Operation]
     release: Release | None  # That saved it. A build from source does not say.
+    # What ops declare for their outputs. Some are wrong, so no result may depend on them.
+    output_types: dict[str, Declaration]
 
     def weights(self) -> dict[str, Declaration]:
         """In the order of their names, as a combined file holds them."""

@@ -37,7 +37,7 @@ def read_protobuf(data: bytes) -> Program:
         if variable.type.kind == _messages.DENSE_TENSOR
     }
     operations = [_operation(op) for op in main.ops]
-    return Program(variables, operations, _release(message.version.number))
+    return Program(variables, operations, _release(message.version.number), variables)
 
 
 def _release(number: int) -> Release | None:

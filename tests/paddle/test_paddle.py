@@ -195,6 +195,18 @@ def test_everything_unsupported_is_listed_at_once(tmp_path):
         assert problem in str(caught.value)
 
 
+def test_what_only_translating_shows_is_listed_after_an_unknown_op(tmp_path):
+    def spoil(block):
+        first_op(block, b"lookup_table").type = b"other_table"
+        first_op(block, b"elementwise_add").type = b"elementwise_floordiv"
+
+    folder = copied(tmp_path, "bilstm_crf")
+    edit_program(folder / "inference.pdmodel", spoil)
+    listed = "not supported: op other_table; elementwise_floordiv with type float32$"
+    with pytest.raises(ValueError, match=listed):
+        ortops.paddle.convert(folder)
+
+
 def swish_saved_by(release, folder):
     path = saved(folder, 'swish with a LoD {"beta": 2.0}') / "__model__"
     program = ProgramMessage.FromString(path.read_bytes())

@@ -222,6 +222,21 @@ def test_everything_unsupported_is_listed_at_once(tmp_path):
         assert problem in str(caught.value)
 
 
+def test_what_only_translating_shows_is_listed_after_an_unknown_op(tmp_path):
+    def spoil(ops):
+        first(ops, "1.embedding")["#"] = "1.other_embedding"
+        first(ops, "1.transpose")["#"] = "1.other_transpose"
+        first(ops, "1.add")["#"] = "1.floor_divide"
+
+    with pytest.raises(ValueError, match="not supported") as caught:
+        ortops.paddle.convert(edit_json(saved(tmp_path, 3, "bilstm"), spoil))
+    assert str(caught.value).partition("not supported: ")[2].split("; ") == [
+        "op pd_op.other_embedding",
+        "op pd_op.other_transpose",
+        "elementwise_floordiv with type float32",
+    ]
+
+
 def test_layers_in_training_are_refused(tmp_path):
     def spoil(ops):
         set_attribute(first(ops, "1.rnn"), "is_test", False)
