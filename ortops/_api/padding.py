@@ -26,9 +26,8 @@ from ortops._passes.padding.packer import Outcome, Packer, plan_nodes
 from ortops._passes.padding.plan import Facts
 from ortops._passes.padding.probes import Probes
 from ortops._passes.prepare import prepare
-from ortops._runtime.hosting import open_session
+from ortops._runtime.hosting import open_session, quiet_options
 
-_ONLY_FATAL = 4
 _FUSED_DOMAIN = "com.microsoft"
 _MOST_NODES_NAMED = 5
 
@@ -135,12 +134,7 @@ def _inline_all(model: ir.Model) -> None:
 def open_quietly(
     model: ir.Model, threads: int, *, optimise: bool = True
 ) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ONLY_FATAL
-    options.intra_op_num_threads = threads
-    if not optimise:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return open_session(model, options, None)
+    return open_session(model, quiet_options(threads=threads, optimise=optimise), None)
 
 
 def named(nodes: Sequence[ir.Node]) -> str:

@@ -13,6 +13,7 @@ import onnxruntime
 
 from ortops._cli import attach, check, convert, export, lib_path, lower, remove_padding, tag, verify
 from ortops._cli._common import check_output, one_line
+from ortops._runtime.hosting import ONLY_FATAL
 from ortops._text import set_output_encodings
 
 _COMMANDS = {
@@ -26,7 +27,6 @@ _COMMANDS = {
     "verify": verify,
     "lib-path": lib_path,
 }
-_ONLY_FATAL = 4
 _INTERRUPTED = 130
 
 
@@ -74,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     set_output_encodings()
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     # It would log each error as well as raise it.
-    onnxruntime.set_default_logger_severity(_ONLY_FATAL)
+    onnxruntime.set_default_logger_severity(ONLY_FATAL)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

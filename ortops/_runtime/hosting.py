@@ -24,7 +24,18 @@ from ortops._runtime.temporary import TemporaryExtensionsSession, TemporaryModel
 # As InferenceSession takes them: names, each perhaps with its options.
 Providers = Sequence[str | tuple[str, dict[Any, Any]]] | None
 
+ONLY_FATAL = 4  # As a severity of ONNX Runtime's log.
 _FEW_BYTES = 2**24  # Below this, copies of the weights in memory do not matter.
+
+
+def quiet_options(*, threads: int = 0, optimise: bool = True) -> onnxruntime.SessionOptions:
+    """For a session whose errors we report ourselves. ONNX Runtime would log each one too."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = ONLY_FATAL
+    options.intra_op_num_threads = threads
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return options
 
 
 def open_session(

@@ -6,12 +6,9 @@ import warnings
 from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
-import onnxruntime
 
 from ortops._passes.check import infer_and_check
-from ortops._runtime.hosting import open_session
-
-_ONLY_FATAL = 4
+from ortops._runtime.hosting import open_session, quiet_options
 
 
 class UnknownTypeError(ValueError):
@@ -49,9 +46,7 @@ def fill_types_or_assume(model: ir.Model, needed: Iterable[ir.Value], assumption
 
 def _types_by_name(model: ir.Model, values: Sequence[ir.Value]) -> dict[str | None, str]:
     """A session tells only the types of outputs, so the values become outputs for a moment."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = _ONLY_FATAL
+    options = quiet_options(optimise=False)
     outputs = model.graph.outputs
     own_count = len(outputs)
     outputs.extend(value for value in values if not value.is_graph_output())

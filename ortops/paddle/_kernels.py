@@ -9,8 +9,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from ortops._graph.writer import DEFAULT_IR_VERSION, DEFAULT_OPSET
-
-_ONLY_FATAL = 4
+from ortops._runtime.hosting import quiet_options
 
 
 def type_without_kernel(node: ir.Node) -> ir.DataType | None:
@@ -51,9 +50,7 @@ def _loads(
         ir_version=DEFAULT_IR_VERSION,
         opset_imports=[onnx.helper.make_opsetid("", DEFAULT_OPSET)],
     )
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ONLY_FATAL
-    options.intra_op_num_threads = 1
+    options = quiet_options(threads=1)
     try:
         onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     except Exception:  # Its errors have no narrower base class.

@@ -89,35 +89,28 @@ class Rows:
         A head may read that many `leading_steps` of each sequence, kept or not.
         """
         self._g = g
-        if bound.is_lengths:
-            assert step_count is not None
-            lengths = column(g, flat(g, cast(g, bound.value, INT64)))
-            flags = g.op("Less", arange(g, step_count), lengths)
-        else:
-            mask = as_flags(g, bound.value, "mask")
-            assert mask is not None
-            flags = g.op("Transpose", mask) if bound.time_major else mask
-        self.kept = Steps(g, flags)
-        shape = g.op("Shape", flags)
+        self.kept = Steps(g, _kept_flags(g, bound, step_count))
+        shape = g.op("Shape", self.kept.flags)
         self._sizes = {B: g.op("Gather", shape, [0]), T: g.op("Gather", shape, [1])}
         self._time = arange(g, g.op("Gather", shape, 1))
 
         self.prefix = self.kept
+        self._shown = self.kept.flags  # The steps for which a per-token output has a result.
+        is_live = self.kept.flags
         if bound.lengths is not None:
-            lengths = column(g, flat(g, cast(g, bound.lengths, INT64)))
+            lengths = _length_column(g, bound.lengths)
             self.prefix = Steps(g, g.op("Less", self._time, lengths))
             # Where every key is masked, a step attends to the whole padded row.
             sees_whole_row = g.op("And", self._is_empty, g.op("Greater", lengths, 0))
-            flags = g.op("Or", flags, g.op("Or", self.prefix.flags, sees_whole_row))
+            is_live = g.op("Or", is_live, g.op("Or", self.prefix.flags, sees_whole_row))
+            self._shown = is_live
         elif with_prefix and not bound.is_lengths:
             self.prefix = Steps(g, g.op("Less", self._time, column(g, self.kept.counts)))
-            flags = g.op("Or", flags, self.prefix.flags)
-        # The steps for which a per-token output has a result.
-        self._shown = self.kept.flags if bound.lengths is None else flags
+            is_live = g.op("Or", is_live, self.prefix.flags)
         if leading_steps:
             is_leading = g.op("Less", self._time, leading_steps)
-            flags = g.op("Or", flags, g.op("Or", is_leading, self._is_empty))
-        self.live = self.kept if flags is self.kept.flags else Steps(g, flags)
+            is_live = g.op("Or", is_live, g.op("Or", is_leading, self._is_empty))
+        self.live = self.kept if is_live is self.kept.flags else Steps(g, is_live)
         self._key_biases: dict[Masking, ir.Value] = {}
 
     @functools.cached_property
@@ -211,6 +204,22 @@ class Rows:
 
     def _rows_or(self, filler: np.ndarray, rows: ir.Value, numbers: ir.Value) -> ir.Value:
         return self._g.op("Gather", self._g.op("Concat", filler[None], rows, axis=0), numbers)
+
+
+def _kept_flags(g: Writer, bound: Bound, step_count: Tensor | None) -> ir.Value:
+    """[B,T]"""
+    if bound.is_lengths:
+        assert step_count is not None
+        lengths = _length_column(g, bound.value)
+        return g.op("Less", arange(g, step_count), lengths)
+    mask = as_flags(g, bound.value, "mask")
+    assert mask is not None
+    return g.op("Transpose", mask) if bound.time_major else mask
+
+
+def _length_column(g: Writer, lengths: ir.Value) -> ir.Value:
+    """As int64 [B,1], whatever their type and shape."""
+    return column(g, flat(g, cast(g, lengths, INT64)))
 
 
 def _zeros(rows: ir.Value, width: int) -> np.ndarray:

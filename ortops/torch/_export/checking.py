@@ -13,13 +13,13 @@ from ortops._api.sessions import session
 from ortops._graph.shapes import show
 from ortops._ops.crf import decoding
 from ortops._runtime import native
+from ortops._runtime.hosting import quiet_options
 from ortops.torch._export.trials import Trial
 from ortops.torch._layers.decoder import Decoder
 from ortops.torch._layers.probe import path_score
 from ortops.torch._library import to_numpy
 
 MODELS_MASK = "ortops_mask"  # The tensor of the mask that the model hands to its layer.
-_ONLY_FATAL = 4
 _MOST_TAGS_SHOWN = 12
 _TOLERANCE = 2e-4  # Of a path's score, for each step and relative to the size of the scores.
 
@@ -38,10 +38,8 @@ class Checker:
     allowed: str | None
 
     def first_difference(self, model: onnx.ModelProto, trials: Sequence[Trial]) -> str | None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _ONLY_FATAL
         try:
-            opened = session(model, options)
+            opened = session(model, quiet_options())
         except Exception as error:  # ONNX Runtime's errors have no narrower base class.
             return f"the file does not open ({' '.join(str(error).split())})"
         for trial in trials:
