@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -14,7 +14,7 @@ from ortops._passes.extend import Graph, add_outputs, new_model
 from ortops.paddle import _translators  # noqa: F401  It fills TRANSLATORS.
 from ortops.paddle._kernels import type_without_kernel
 from ortops.paddle._messages import MAX_RANK
-from ortops.paddle._program import MOST_TENSORS, Declaration, Operation, Program
+from ortops.paddle._program import MOST_TENSORS, Operation, Program
 from ortops.paddle._step import Settings, Step
 from ortops.paddle._translation import TRANSLATORS, obstacles
 from ortops.paddle._variable import Lod, UnsupportedError, Variable
@@ -79,13 +79,12 @@ class _Converter:
             return
         if len(declared.shape) > MAX_RANK:
             raise ValueError(f"the feed {name!r} is malformed: it has {len(declared.shape)} axes")
-        self._variables[name] = self._input(name, declared, has_lod=declared.lod_level == 1)
+        has_lod = declared.lod_level == 1
+        self._variables[name] = self._input(name, declared.dtype, declared.shape, has_lod)
 
-    def _input(self, name: str, declared: Declaration, *, has_lod: bool) -> Variable:
-        shape = [
-            size if size >= 0 else f"{name}.size{axis}" for axis, size in enumerate(declared.shape)
-        ]
-        variable = Variable(self._g.input(name, declared.dtype, shape))
+    def _input(self, name: str, dtype: np.dtype, sizes: Sequence[int], has_lod: bool) -> Variable:
+        shape = [size if size >= 0 else f"{name}.size{axis}" for axis, size in enumerate(sizes)]
+        variable = Variable(self._g.input(name, dtype, shape))
         if has_lod:
             offsets = self._g.input(f"{name}.offsets", np.int64, [f"{name}.offsets.size0"])
             variable.lod = Lod(offsets)
@@ -120,7 +119,7 @@ class _Converter:
                 continue
             fresh_name = f"stand-in {len(self._model.graph.inputs)}"
             has_lod = may_get_lod or declared.lod_level > 0
-            self._variables[name] = self._input(fresh_name, declared, has_lod=has_lod)
+            self._variables[name] = self._input(fresh_name, declared.dtype, declared.shape, has_lod)
 
     def _as_declared(self, name: str, variable: Variable) -> Variable:
         """Before 2.6, most ops gave the shape [1] where they now give a scalar."""
