@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ortops._tagging.constraints import constrain
-from ortops._tagging.labels import Labels, read_labels
-from ortops._tagging.packing import (
+from ortops._labels.reading import Labels, read_labels
+from ortops._labels.schemes import parse_labels
+from ortops._weights.packing import (
+    constrain,
     from_allennlp,
     from_flair,
     from_hmm,
@@ -19,7 +20,6 @@ from ortops._tagging.packing import (
     from_tensorflow_addons,
     pack,
 )
-from ortops._tagging.schemes import parse_labels
 
 __all__ = [
     "constrain",

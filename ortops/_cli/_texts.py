@@ -18,7 +18,7 @@ _LINES_READ_AHEAD = 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Reader:
+class TextReader:
     is_whole: bool  # Whether a file is one text, or each of its lines is.
     encoding: str | None
 

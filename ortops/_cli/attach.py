@@ -9,11 +9,11 @@ from pathlib import Path
 from ortops._api.attach import attach_in_place
 from ortops._cli._attach_flags import add_attach_flags, attach_options
 from ortops._cli._common import add_output_arguments, load_to_rewrite, write_output
-from ortops._cli._crf_layer import read_transition
-from ortops._cli._weight_files import weight_file
-from ortops._tagging.labels import labels_file, read_labels
-from ortops._tagging.layouts import LAYOUTS
-from ortops._tagging.tokenizer import tokenizer_file
+from ortops._labels.reading import labels_file, read_labels
+from ortops._signature.tokenizer import tokenizer_file
+from ortops._weights.crf_layer import read_transition
+from ortops._weights.files import weight_file
+from ortops._weights.layouts import LAYOUTS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

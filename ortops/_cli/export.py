@@ -11,7 +11,7 @@ from pathlib import Path
 from ortops._cli._common import add_output_arguments, write_output
 from ortops._graph.load import load
 from ortops._graph.save import check_target
-from ortops._tagging.labels import labels_file
+from ortops._labels.reading import labels_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

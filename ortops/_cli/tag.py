@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from ortops._api import BACKENDS
 from ortops._cli._formats import FORMATS
-from ortops._cli._texts import STANDARD_INPUT, Reader
+from ortops._cli._texts import STANDARD_INPUT, TextReader
 from ortops._tagger.pipeline import DEFAULT_WINDOW, Pipeline
 
 _SECONDS_BEFORE_BAR = 1
@@ -82,7 +82,7 @@ def _tag_files(arguments: argparse.Namespace) -> None:
 
     in_terminal = sys.stdout.isatty()
     render = FORMATS[arguments.format or ("highlight" if in_terminal else "jsonl")]
-    reader = Reader(arguments.whole, arguments.encoding)
+    reader = TextReader(arguments.whole, arguments.encoding)
     with _progress_bar(files) as bar:
         for batch in itertools.chain.from_iterable(map(reader.batches, files)):
             texts = [text.split() for text in batch] if arguments.words else batch

@@ -49,7 +49,7 @@ class StoredTensor(ir.LazyTensor):
     """Read anew on each use. A mapping would count as memory, and crash if the file were cut."""
 
     def __init__(self, reference: ir.ExternalTensor, source: Source, *, is_external: bool) -> None:
-        self._reading = _Reading(reference, source)
+        self._reading = _Stretch(reference, source)
         super().__init__(
             self._reading,
             reference.dtype,
@@ -67,7 +67,7 @@ class StoredTensor(ir.LazyTensor):
         self._reading.tofile(file)
 
 
-class _Reading:
+class _Stretch:
     """Apart from the tensor, which would otherwise refer to itself and outlive its model."""
 
     def __init__(self, reference: ir.ExternalTensor, source: Source) -> None:

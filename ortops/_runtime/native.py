@@ -40,7 +40,7 @@ _Allocate = ctypes.CFUNCTYPE(
 
 
 # These mirror csrc/adapters/c_api.h.
-class _Input(ctypes.Structure):
+class _CInput(ctypes.Structure):
     _fields_ = (
         ("type", ctypes.c_int32),
         ("rank", ctypes.c_int32),
@@ -49,7 +49,7 @@ class _Input(ctypes.Structure):
     )
 
 
-class _Attribute(ctypes.Structure):
+class _CAttribute(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("type", ctypes.c_int32),
@@ -95,9 +95,9 @@ def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(loadable_library_path())
     library.OrtopsRun.argtypes = [
         ctypes.c_char_p,  # The op.
-        ctypes.POINTER(_Input),
+        ctypes.POINTER(_CInput),
         ctypes.c_size_t,
-        ctypes.POINTER(_Attribute),
+        ctypes.POINTER(_CAttribute),
         ctypes.c_size_t,
         _Allocate,
         ctypes.c_char_p,  # The message.
@@ -121,15 +121,15 @@ def signatures() -> list[dict[str, Any]]:
     return json.loads(_library().OrtopsSignatures())
 
 
-def _input(array: np.ndarray | None) -> _Input:
+def _input(array: np.ndarray | None) -> _CInput:
     """The array must outlive it."""
     if array is None:
-        return _Input()
+        return _CInput()
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-    return _Input(element_type(array) or _NO_KERNEL_TAKES_IT, array.ndim, shape, array.ctypes.data)
+    return _CInput(element_type(array) or _NO_KERNEL_TAKES_IT, array.ndim, shape, array.ctypes.data)
 
 
-def _attribute(declared: Attribute, value: AttributeValue) -> _Attribute:
+def _attribute(declared: Attribute, value: AttributeValue) -> _CAttribute:
     values: ctypes.Array[Any]
     if isinstance(value, str):
         data = value.encode()
@@ -138,7 +138,7 @@ def _attribute(declared: Attribute, value: AttributeValue) -> _Attribute:
         numbers = value if isinstance(value, tuple) else (value,)
         element: Any = ctypes.c_float if declared.type in (FLOAT, FLOATS) else ctypes.c_int64
         values = (element * len(numbers))(*numbers)
-    return _Attribute(
+    return _CAttribute(
         declared.name.encode(), declared.type, ctypes.cast(values, ctypes.c_void_p), len(values)
     )
 
@@ -149,8 +149,8 @@ def run(
     """Raises ValueError for bad input."""
     arrays = [None if x is None else np.require(x, requirements=["C", "A"]) for x in inputs]
     values = op.all_attributes(attributes)
-    c_inputs = (_Input * len(arrays))(*map(_input, arrays))
-    c_attributes = (_Attribute * len(values))(
+    c_inputs = (_CInput * len(arrays))(*map(_input, arrays))
+    c_attributes = (_CAttribute * len(values))(
         *(_attribute(each, values[each.name]) for each in op.attributes)
     )
     outputs: dict[int, np.ndarray] = {}

@@ -13,7 +13,7 @@ import numpy as np
 import tokenizers
 from tokenizers import pre_tokenizers
 
-from ortops._tagging.tokenizer import parse_tokenizer
+from ortops._signature.tokenizer import parse_tokenizer
 
 Text = str | Sequence[str]  # Running text, or its words.
 

@@ -12,12 +12,12 @@ import onnxruntime
 
 from ortops._api.sessions import check_backend, open_loaded
 from ortops._graph.load import ModelLike, load
+from ortops._signature.tokenizer import stored_settings
 from ortops._tagger.decoder import Decoder, Scored
 from ortops._tagger.encoder import Encoder, Row, Scores
 from ortops._tagger.pieces import Pieces, Splitter, Text
 from ortops._tagger.results import Tagged
 from ortops._tagger.windows import Window, batches_of, windows_of
-from ortops._tagging.tokenizer import stored_settings
 
 MAX_CHARACTERS = 5_000_000  # In one text.
 DEFAULT_WINDOW = 128

@@ -13,13 +13,13 @@ import onnx_ir as ir
 
 from ortops import build, transitions
 from ortops._graph.save import to_proto
+from ortops._labels.schemes import misfits, parse_labels
 from ortops._ops.common.limits import MAX_PATHS
 from ortops._ops.ragged.sparse_embedding_bag import NO_ROW
 from ortops._passes.extend import add_outputs, new_model, store_names
-from ortops._tagging.constraints import constrain as constrain_moves
-from ortops._tagging.schemes import misfits, parse_labels
+from ortops._weights.packing import constrain as constrain_moves
 from ortops.crfsuite._feed import ATTRIBUTES, ITEM_OFFSETS, OFFSETS, VALUES, as_text
-from ortops.crfsuite._model_file import ModelFile, Rows, read_model
+from ortops.crfsuite._model_file import ModelFile, SparseRows, read_model
 
 _ML_DOMAIN = "ai.onnx.ml"
 _ML_OPSET = 2
@@ -105,7 +105,7 @@ def _require_a_scheme(labels: list[str]) -> None:
         )
 
 
-def _transition(moves: Rows) -> np.ndarray:
+def _transition(moves: SparseRows) -> np.ndarray:
     """A move that has no feature scores 0, and so do starting and stopping."""
     count = len(moves.counts)
     matrix = np.zeros((count, count))

@@ -51,7 +51,7 @@ class _Header(NamedTuple):
     attribute_lists_at: int
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """A sparse matrix with a column for each label. The rows' entries lie end to end."""
 
     counts: np.ndarray
@@ -63,15 +63,15 @@ class Rows(NamedTuple):
 class ModelFile:
     labels: list[bytes]
     attributes: list[bytes]
-    moves: Rows  # A row for each label.
-    states: Rows  # A row for each attribute.
+    moves: SparseRows  # A row for each label.
+    states: SparseRows  # A row for each attribute.
 
 
 def read_model(path: Path) -> ModelFile:
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a file; name the CRFsuite model itself")
     with path.open("rb") as file:
-        reader = _Reader(file, path)
+        reader = _ChunkReader(file, path)
         header = reader.header
         features = reader.features()
         labels = reader.names(header.labels_at, header.label_count, "labels")
@@ -92,7 +92,7 @@ def _name_at(chunk: bytes, place: int, number: int) -> bytes | None:
     return chunk[begin:end]
 
 
-class _Reader:
+class _ChunkReader:
     def __init__(self, file: io.BufferedReader, path: Path) -> None:
         self._file = file
         self._path = path
@@ -180,7 +180,7 @@ class _Reader:
             raise self.damaged(f"two {what} have the same name")
         return names
 
-    def rows(self, name: bytes, at: int, count: int, features: np.ndarray, kind: int) -> Rows:
+    def rows(self, name: bytes, at: int, count: int, features: np.ndarray, kind: int) -> SparseRows:
         """The chunk has each list's place in the file. A list is a count, and feature numbers."""
         fault = self.damaged(f"the lists of its {name.decode()} chunk do not match its features")
         first_word = _CHUNK_HEADER.size // _WORD.itemsize
@@ -202,4 +202,4 @@ class _Reader:
         listed = features[numbers]
         if (listed["kind"] != kind).any() or (listed["source"] != sources).any():
             raise fault
-        return Rows(counts, listed["label"].astype(np.int64), listed["weight"].copy())
+        return SparseRows(counts, listed["label"].astype(np.int64), listed["weight"].copy())

@@ -64,7 +64,7 @@ def read_json(data: bytes) -> Program:
     if len(ops) > MOST_OPS:
         raise ValueError(f"has {len(ops)} ops, but at most {MOST_OPS} are converted")
 
-    reader = _Reader()
+    reader = _JsonReader()
     for index, op in enumerate(ops):
         try:
             reader.read(op)
@@ -73,7 +73,7 @@ def read_json(data: bytes) -> Program:
     return Program(reader.variables, reader.operations, _RELEASE, reader.output_types)
 
 
-class _Reader:
+class _JsonReader:
     def __init__(self) -> None:
         self.variables: dict[str, Declaration] = {}
         self.output_types: dict[str, Declaration] = {}

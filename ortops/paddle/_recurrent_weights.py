@@ -18,7 +18,7 @@ _PEEPHOLE_ORDER = (0, 2, 1)  # The same, without the candidate.
 Weights = tuple[np.ndarray, np.ndarray, np.ndarray]  # ONNX's W, R and B.
 
 
-class _Layer(NamedTuple):
+class _GateWeights(NamedTuple):
     """Each array has one row for each unit of each gate."""
 
     input_weight: np.ndarray
@@ -26,8 +26,8 @@ class _Layer(NamedTuple):
     input_bias: np.ndarray
     recurrent_bias: np.ndarray
 
-    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> _Layer:
-        return _Layer(*map(change, self))
+    def changed(self, change: Callable[[np.ndarray], np.ndarray]) -> _GateWeights:
+        return _GateWeights(*map(change, self))
 
     def for_onnx(self) -> Weights:
         """With a first axis for the one direction."""
@@ -80,7 +80,7 @@ def peephole_weights(peepholes: np.ndarray, size: int) -> np.ndarray:
 
 def _layer(
     fc_weight: np.ndarray, fc_bias: np.ndarray | None, weight: np.ndarray, bias: np.ndarray | None
-) -> _Layer:
+) -> _GateWeights:
     units = weight.shape[1]
     input_bias = np.zeros(units, weight.dtype) if fc_bias is None else np.ravel(fc_bias)
     recurrent_bias = np.zeros(units, weight.dtype) if bias is None else np.ravel(bias)
@@ -89,7 +89,7 @@ def _layer(
             f"the input weight and the biases must each have {units} columns, "
             "like the recurrent weight"
         )
-    return _Layer(fc_weight.T, weight.T, input_bias, recurrent_bias)
+    return _GateWeights(fc_weight.T, weight.T, input_bias, recurrent_bias)
 
 
 def reorder_gates(rows: np.ndarray, order: Sequence[int]) -> np.ndarray:

@@ -25,7 +25,7 @@ _LONGEST_DESCRIPTION = 1024
 _TOO_MANY_ELEMENTS = 2**48
 
 
-class _Reader:
+class _WeightReader:
     def __init__(self, file: io.BufferedReader, path: Path) -> None:
         self._file = file
         self._path = path
@@ -112,7 +112,7 @@ def _read(path: Path, expected: Mapping[str, Declaration | None]) -> dict[str, n
     if not path.is_file():
         raise FileNotFoundError(f"the weight file {path} is missing")
     with path.open("rb") as file:
-        reader = _Reader(file, path)
+        reader = _WeightReader(file, path)
         arrays = {name: reader.tensor(name, declared) for name, declared in expected.items()}
         reader.finish()
     return arrays

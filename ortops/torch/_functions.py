@@ -11,8 +11,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ortops._tagging.labels import Labels, read_labels
-from ortops._tagging.schemes import parse_labels
+from ortops._labels.reading import Labels, read_labels
+from ortops._labels.schemes import parse_labels
 from ortops.torch._derived import as_flags, as_integers
 
 _ops = torch.ops.ortops

@@ -16,7 +16,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ortops._tagging.weights import as_transition
+from ortops._weights.arrays import as_transition
 from ortops.torch._functions import crf_decode, crf_n_best
 from ortops.torch._layers.find import looks_like_crf, probe_layer
 from ortops.torch._layers.patching import for_inference, replaced

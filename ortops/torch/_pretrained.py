@@ -16,9 +16,9 @@ import onnx
 import torch
 
 from ortops._api import remove_padding, save
-from ortops._tagging.labels import Labels, read_labels
-from ortops._tagging.schemes import labels_as_runs, parse_labels
-from ortops._tagging.tokenizer import pretrained_tokenizer
+from ortops._labels.reading import Labels, read_labels
+from ortops._labels.schemes import labels_as_runs, parse_labels
+from ortops._signature.tokenizer import pretrained_tokenizer
 from ortops.torch._export import export
 
 _INPUTS = ("input_ids", "attention_mask")

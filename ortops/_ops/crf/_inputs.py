@@ -91,7 +91,7 @@ def overflowed(sequence: int) -> NoReturn:
     raise ValueError(f"the scores of sequence {sequence} add up to +inf, but must stay finite")
 
 
-class Batch:
+class CheckedInputs:
     """The references' view of the inputs: checked, in the score type, one sequence at a time."""
 
     def __init__(

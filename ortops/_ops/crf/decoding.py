@@ -42,7 +42,7 @@ from ortops._ops.crf._inputs import (
     INPUTS,
     PAD_VALUE,
     TYPES,
-    Batch,
+    CheckedInputs,
     as_scores,
     check_inputs,
     overflowed,
@@ -79,7 +79,7 @@ def _reference(
     label: np.ndarray | None,
     pad_value: int,
 ) -> Sequence[np.ndarray]:
-    batch = Batch(emission, transition, Bounds(lengths, offsets, mask))
+    batch = CheckedInputs(emission, transition, Bounds(lengths, offsets, mask))
     path = np.full(emission.shape[:-1], pad_value if label is None else 0, np.int64)
     score = np.zeros(batch.size, batch.dtype)
     for number, steps, rows in batch:

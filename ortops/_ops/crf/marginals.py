@@ -32,7 +32,7 @@ from ortops._ops.crf._grid import Grid
 from ortops._ops.crf._inputs import (
     INPUTS,
     TYPES,
-    Batch,
+    CheckedInputs,
     as_scores,
     check_inputs,
     overflowed,
@@ -59,7 +59,7 @@ def _reference(
     offsets: np.ndarray | None,
     mask: np.ndarray | None,
 ) -> Sequence[np.ndarray]:
-    batch = Batch(emission, transition, Bounds(lengths, offsets, mask))
+    batch = CheckedInputs(emission, transition, Bounds(lengths, offsets, mask))
     marginals = np.zeros(emission.shape)
     log_partition = np.zeros(batch.size, batch.dtype)
     for number, steps, rows in batch:

@@ -35,7 +35,7 @@ from ortops._ops.crf._inputs import (
     INPUTS,
     PAD_VALUE,
     TYPES,
-    Batch,
+    CheckedInputs,
     as_scores,
     check_inputs,
     overflowed,
@@ -76,7 +76,7 @@ def _reference(
     n: int,
     pad_value: int,
 ) -> Sequence[np.ndarray]:
-    batch = Batch(emission, transition, Bounds(lengths, offsets, mask))
+    batch = CheckedInputs(emission, transition, Bounds(lengths, offsets, mask))
     only_first = np.array(_only_first(n), batch.dtype)
     paths = np.full((*emission.shape[:-1], n), pad_value, np.int64)
     scores = np.tile(only_first, (batch.size, 1))

@@ -33,6 +33,8 @@ from ortops._graph.idioms import (
 )
 from ortops._graph.shapes import Shape, fits, show
 from ortops._graph.writer import Tensor, Writer
+from ortops._labels.reading import Labels, read_labels
+from ortops._labels.schemes import Tagging, TagRole, parse_labels
 from ortops._ops.attribute import INTS, Attribute
 from ortops._ops.body import Body
 from ortops._ops.building import apply, as_bounds, as_integers
@@ -48,11 +50,9 @@ from ortops._ops.common.kept_steps import KeptSteps
 from ortops._ops.common.limits import MAX_TAGS
 from ortops._ops.operand import Operand
 from ortops._ops.spec import INT64, Op, Port
-from ortops._tagging.labels import Labels, read_labels
-from ortops._tagging.schemes import Role, Tagging, parse_labels
 
-_OPENS = (Role.BEGIN, Role.INSIDE)
-_EXTENDS = (Role.INSIDE, Role.END)
+_OPENS = (TagRole.BEGIN, TagRole.INSIDE)
+_EXTENDS = (TagRole.INSIDE, TagRole.END)
 
 
 def _shapes(
@@ -68,7 +68,7 @@ def _shapes(
     if len(types) != len(roles):
         raise ValueError(f"types has {len(types)} entries, but roles has {len(roles)}")
     for tag, role in enumerate(roles):
-        if not Role.OUTSIDE <= role <= Role.SINGLE:
+        if not TagRole.OUTSIDE <= role <= TagRole.SINGLE:
             raise ValueError(f"roles[{tag}] is {role}, but must be 0 to 4")
     steps = path.shape
     if steps is not None and len(steps) not in (1, 2):
@@ -101,7 +101,7 @@ def _reference(
             position = at - origin
             if is_open and roles[tag] in _EXTENDS and types[tag] == spans[-1][3]:
                 spans[-1][2] = position + 1
-            elif roles[tag] != Role.OUTSIDE:
+            elif roles[tag] != TagRole.OUTSIDE:
                 spans.append([number, position, position + 1, types[tag]])
             is_open = roles[tag] in _OPENS
     return [np.array(spans, np.int64).reshape(-1, 4)]
@@ -127,7 +127,7 @@ def _portable(
     body.refuse(idioms.outside(g, tags, 0, len(roles) - 1), "path must hold tags from 0 to K-1")
     tags = flat(g, body.checked(tags))
 
-    def has_role(*wanted: Role) -> ir.Value:
+    def has_role(*wanted: TagRole) -> ir.Value:
         return g.op("Gather", [role in wanted for role in roles], tags)
 
     def previous(vector: ir.Value, before_first: int | bool) -> ir.Value:
@@ -140,7 +140,7 @@ def _portable(
     extends = g.op("And", roles_connect, g.op("And", same_type, same_sequence))
     is_extended = part(g, join(g, extends, False), 1)
 
-    is_outside = has_role(Role.OUTSIDE)
+    is_outside = has_role(TagRole.OUTSIDE)
     first = where_true(g, g.op("Not", g.op("Or", is_outside, extends)))
     last = where_true(g, g.op("Not", g.op("Or", is_outside, is_extended)))
     fields = [

@@ -37,7 +37,7 @@ _ZERO = np.float32(0)
 _SPARE = -1  # The index of a row or a sequence of zeros that is put at the end.
 
 
-class Layer(NamedTuple):
+class DirectionWeights(NamedTuple):
     """One direction, with a value for each gate in each list."""
 
     direction: Direction
@@ -75,7 +75,7 @@ def write_recurrence(
             body.require_shape(initial, name, [count, kept.batch, size], "[D,B,H]")
     size = body.checked(size)
 
-    grid = _Grid(g, kept, size)
+    grid = _PaddedSteps(g, kept, size)
     inputs = reshape(g, projected, rows, count, kind.gates, size)
     matrices = g.op(
         "Transpose", reshape(g, weight, count, kind.gates, size, size), perm=[0, 1, 3, 2]
@@ -89,7 +89,7 @@ def write_recurrence(
         own_vectors = None
         if vectors is not None:
             own_vectors = _unstack(g, g.op("Gather", vectors, index), UNIT_WEIGHT_ROWS)
-        layer = Layer(direction, own_matrices, own_vectors)
+        layer = DirectionWeights(direction, own_matrices, own_vectors)
         own_inputs = _with_spare(g, g.op("Gather", inputs, index, axis=1), kind.gates, size)
         states = [grid.first_state(initial, index, count) for initial in initial_states.values()]
         history = _scan_steps(body, step, layer, own_inputs, grid.rows(direction), states)
@@ -121,7 +121,7 @@ def _checked_sizes(
     return g.op("Gather", projected_shape, 0), size
 
 
-class _Grid:
+class _PaddedSteps:
     """The batch as [T,B], with at least one step and one sequence."""
 
     def __init__(self, g: Writer, kept: KeptSteps, size: ir.Value) -> None:
@@ -180,7 +180,7 @@ class _Grid:
 def _scan_steps(
     body: Body,
     step: PortableStep,
-    layer: Layer,
+    layer: DirectionWeights,
     inputs: ir.Value,
     rows: ir.Value,
     first_states: Sequence[ir.Value],

@@ -40,7 +40,7 @@ from ortops._ops.packed._recurrence import (
     run_reference,
     shared_attributes,
 )
-from ortops._ops.packed._recurrence_body import Layer, write_recurrence
+from ortops._ops.packed._recurrence_body import DirectionWeights, write_recurrence
 from ortops._ops.spec import Op, Port
 
 _KIND = CellKind(
@@ -92,7 +92,7 @@ def _reference(
 
 
 def _portable_step(
-    g: Writer, layer: Layer, x: Sequence[ir.Value], hidden: ir.Value
+    g: Writer, layer: DirectionWeights, x: Sequence[ir.Value], hidden: ir.Value
 ) -> Sequence[ir.Value]:
     gate_function, candidate_function = layer.direction.activations
 

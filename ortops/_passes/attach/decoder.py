@@ -13,6 +13,8 @@ from ortops._graph.idioms import cast
 from ortops._graph.shapes import Dim, declared_dims, listed, shape_of
 from ortops._graph.walk import describe
 from ortops._graph.writer import as_value
+from ortops._labels.reading import read_labels
+from ortops._labels.schemes import Tagging, parse_labels
 from ortops._ops.building import as_flags
 from ortops._ops.common.bounds import Bounds
 from ortops._ops.crf._inputs import only_allowed
@@ -25,10 +27,8 @@ from ortops._passes.attach.options import AttachOptions
 from ortops._passes.attach.padding_leaks import pass_lengths, warn_of_leaks
 from ortops._passes.attach.text import store_tokenizer
 from ortops._passes.extend import Graph, add_outputs, store_names
-from ortops._tagging.constraints import constrain
-from ortops._tagging.labels import read_labels
-from ortops._tagging.schemes import Tagging, parse_labels
-from ortops._tagging.weights import as_transition
+from ortops._weights.arrays import as_transition
+from ortops._weights.packing import constrain
 
 ALL_STEPS = "there is no mask and no lengths, so padding will be decoded too"
 

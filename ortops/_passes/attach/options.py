@@ -8,8 +8,8 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
-from ortops._tagging.labels import Labels
-from ortops._tagging.tokenizer import TokenizerLike
+from ortops._labels.reading import Labels
+from ortops._signature.tokenizer import TokenizerLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -13,7 +13,7 @@ from ortops._graph.shapes import fits, listed, shape_of
 from ortops._graph.walk import fed_inputs
 from ortops._passes.attach.encoder import is_like_padding_mask
 from ortops._passes.attach.options import AttachOptions
-from ortops._tagging.tokenizer import read_tokenizer
+from ortops._signature.tokenizer import read_tokenizer
 
 
 class Content(enum.Enum):

@@ -17,7 +17,7 @@ _NO_CLAMP = -1e4  # A floor this low under the scores only keeps a mask from ove
 
 
 @dataclasses.dataclass(frozen=True)
-class _Scores:
+class _ScorePath:
     """The way back from a softmax to the product of queries and keys."""
 
     product: ir.Node
@@ -41,13 +41,13 @@ def _softmax_behind(weights: ir.Value | None, facts: Facts) -> ir.Node | None:
     return None
 
 
-def _trace(scores: ir.Value | None, factor: float, facts: Facts) -> _Scores | None:
+def _trace(scores: ir.Value | None, factor: float, facts: Facts) -> _ScorePath | None:
     """`factor` is what the softmax's input has of these scores."""
     node = None if scores is None else scores.producer()
     if node is None or not facts.probes.depends_on_data(node.outputs[0]):
         return None
     if node.op_type in _PRODUCTS:
-        return _Scores(node, factor * node.attributes.get_float("alpha", 1.0), ())
+        return _ScorePath(node, factor * node.attributes.get_float("alpha", 1.0), ())
     if node.op_type in _CHANGE_NOTHING:
         return _trace(node.inputs[0], factor, facts)
     if node.op_type == "Where":
@@ -68,7 +68,7 @@ def _trace(scores: ir.Value | None, factor: float, facts: Facts) -> _Scores | No
     return None
 
 
-def _trace_where(node: ir.Node, factor: float, facts: Facts) -> _Scores | None:
+def _trace_where(node: ir.Node, factor: float, facts: Facts) -> _ScorePath | None:
     flags, if_true, if_false = node.inputs
     assert flags is not None
     hides_where_true = facts.probes.scalar(if_true) is not None
@@ -81,7 +81,7 @@ def _trace_where(node: ir.Node, factor: float, facts: Facts) -> _Scores | None:
     return _with_term(found, lambda terms: terms.hide(flags, hides_where_true, penalty))
 
 
-def _with_term(scores: _Scores, term: Callable[[ScoreTerms], bool]) -> _Scores:
+def _with_term(scores: _ScorePath, term: Callable[[ScoreTerms], bool]) -> _ScorePath:
     return dataclasses.replace(scores, terms=(*scores.terms, term))
 
 

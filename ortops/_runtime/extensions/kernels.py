@@ -42,7 +42,7 @@ _failures: collections.OrderedDict[int, _Failure] = collections.OrderedDict()
 _registration = threading.Lock()
 
 
-class _Output:
+class _ArrayAsList:
     """The package reads an output as `x.flatten().tolist()`, then makes an array of that again.
 
     Handing back the array itself is hundreds of times faster, and keeps its type.
@@ -51,7 +51,7 @@ class _Output:
     def __init__(self, array: np.ndarray) -> None:
         self.shape, self._array = array.shape, array
 
-    def flatten(self) -> _Output:
+    def flatten(self) -> _ArrayAsList:
         return self
 
     def tolist(self) -> np.ndarray:
@@ -59,8 +59,12 @@ class _Output:
 
 
 def _kernel(
-    op: Op, present: Sequence[bool], empty: Sequence[_Output], *arrays: np.ndarray, settings: str
-) -> tuple[_Output, ...]:
+    op: Op,
+    present: Sequence[bool],
+    empty: Sequence[_ArrayAsList],
+    *arrays: np.ndarray,
+    settings: str,
+) -> tuple[_ArrayAsList, ...]:
     """Returns the op's outputs and 0, or empty outputs and a ticket."""
     node = ""
     try:
@@ -72,13 +76,13 @@ def _kernel(
         if size > _LARGE_BYTES:
             # Running out of memory is survivable here, but not in the copies to come.
             np.empty(4 * size, np.uint8)
-        return (*map(_Output, outputs), _Output(np.zeros((), np.int64)))
+        return (*map(_ArrayAsList, outputs), _ArrayAsList(np.zeros((), np.int64)))
     except BaseException as error:
         ticket = next(_tickets)
         _failures[ticket] = _Failure(op.name, node, error.with_traceback(None))
         if len(_failures) > _MOST_UNREDEEMED:
             _failures.popitem(last=False)
-        return (*empty, _Output(np.array(ticket, np.int64)))
+        return (*empty, _ArrayAsList(np.array(ticket, np.int64)))
 
 
 def redeem(message: str) -> str:
@@ -122,7 +126,7 @@ def _register_overload(
 
     inputs = [type_of(port) for port in itertools.compress(op.inputs, present)]
     outputs = [type_of(port) for port in op.outputs]
-    empty = [_Output(np.empty(0, dtype.numpy())) for dtype in outputs]
+    empty = [_ArrayAsList(np.empty(0, dtype.numpy())) for dtype in outputs]
     register = package.onnx_op(
         op_type=f"{PRIVATE_DOMAIN}::{kernel_name(op, present)}",
         inputs=list(map(int, inputs)),

@@ -54,7 +54,7 @@ def _gru(step: Step) -> Variable:
     fc = _projection(step, GRU_GATES * hidden_size(weight, GRU_GATES))
     weights = gru_weights(fc.matrix, fc.bias, weight, bias, origin_mode=origin_mode)
     activations = [gate_activation, step.attribute("activation", "tanh")]
-    return _write(step, _Layer("GRU", fc.source, weights, activations, ["H0"]))
+    return _write(step, _Recurrence("GRU", fc.source, weights, activations, ["H0"]))
 
 
 @translates(
@@ -79,7 +79,7 @@ def _lstm(step: Step) -> Variable:
         step.attribute("candidate_activation", "tanh"),
         step.attribute("cell_activation", "tanh"),
     ]
-    return _write(step, _Layer("LSTM", fc.source, weights, activations, ["H0", "C0"], peeping))
+    return _write(step, _Recurrence("LSTM", fc.source, weights, activations, ["H0", "C0"], peeping))
 
 
 def _projection(step: Step, units: int) -> Affine:
@@ -94,7 +94,7 @@ def _projection(step: Step, units: int) -> Affine:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Layer:
+class _Recurrence:
     """In ONNX's terms."""
 
     op_type: str
@@ -105,7 +105,7 @@ class _Layer:
     peepholes: np.ndarray | None = None
 
 
-def _write(step: Step, layer: _Layer) -> Variable:
+def _write(step: Step, layer: _Recurrence) -> Variable:
     names = [_ACTIVATIONS[name] for name in layer.activations]
     identities = names.count("Affine")  # Each is 1 * x + 0, and takes an alpha and a beta.
     attributes: dict[str, Any] = {
@@ -120,7 +120,7 @@ def _write(step: Step, layer: _Layer) -> Variable:
     return _on_grid(step, layer, attributes)
 
 
-def _initial_states(step: Step, layer: _Layer) -> Iterator[ir.Value | None]:
+def _initial_states(step: Step, layer: _Recurrence) -> Iterator[ir.Value | None]:
     for slot in layer.state_slots:
         if slot not in step:
             yield None
@@ -131,7 +131,7 @@ def _initial_states(step: Step, layer: _Layer) -> Iterator[ir.Value | None]:
         yield step.g.op("Unsqueeze", state, [0])  # The axis of directions.
 
 
-def _on_rows(step: Step, layer: _Layer, attributes: dict[str, Any]) -> Variable:
+def _on_rows(step: Step, layer: _Recurrence, attributes: dict[str, Any]) -> Variable:
     g = step.g
     lod = step.lod("Input")
     input_weight, weight, biases = layer.weights
@@ -169,7 +169,7 @@ def _project(step: Step, x: Variable, weight: np.ndarray) -> ir.Value:
     return g.op("Mul", moved, weight.sum(1))
 
 
-def _on_grid(step: Step, layer: _Layer, attributes: dict[str, Any]) -> Variable:
+def _on_grid(step: Step, layer: _Recurrence, attributes: dict[str, Any]) -> Variable:
     g = step.g
     lod = step.lod("Input")
     grid = grid_of(g, layer.x)

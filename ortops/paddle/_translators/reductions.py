@@ -18,7 +18,7 @@ from ortops.paddle._variable import UnsupportedError, Variable
 _LOWEST_SHIFTED = -64  # Paddle's CPU kernels raise a logit to this far below the largest.
 
 
-class _Names(NamedTuple):
+class _AttributeNames(NamedTuple):
     """Of an op's attributes."""
 
     axes: str = "dim"
@@ -26,10 +26,12 @@ class _Names(NamedTuple):
     takes_all: str = "reduce_all"
 
 
-_USUAL_NAMES = _Names()
+_USUAL_NAMES = _AttributeNames()
 
 
-def _reduced(step: Step, kind: str, value: ir.Value, names: _Names = _USUAL_NAMES) -> Variable:
+def _reduced(
+    step: Step, kind: str, value: ir.Value, names: _AttributeNames = _USUAL_NAMES
+) -> Variable:
     x = step["X"]
     axes = [x.axis(axis) for axis in known_integers(step, names.axes)] if x.rank else []
     if step.attribute(names.takes_all, False) or not axes:
@@ -67,7 +69,7 @@ translates("reduce_all")(functools.partial(_reduce_flags, "Min"))
 
 @translates("logsumexp")
 def _logsumexp(step: Step) -> Variable:
-    return _reduced(step, "LogSumExp", step["X"].value, _Names("axis", "keepdim"))
+    return _reduced(step, "LogSumExp", step["X"].value, _AttributeNames("axis", "keepdim"))
 
 
 @translates("p_norm")
@@ -75,7 +77,9 @@ def _p_norm(step: Step) -> Variable:
     order = step.attribute("porder", 2.0)
     if order not in (1, 2):
         raise UnsupportedError(f"porder={order}")
-    return _reduced(step, f"L{order:.0f}", step["X"].value, _Names("axis", "keepdim", "asvector"))
+    return _reduced(
+        step, f"L{order:.0f}", step["X"].value, _AttributeNames("axis", "keepdim", "asvector")
+    )
 
 
 @translates("top_k_v2", inputs="X K", outputs="Out Indices", sorted=[True])

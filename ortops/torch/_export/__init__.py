@@ -15,16 +15,16 @@ import onnx
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from ortops._labels.reading import read_labels
 from ortops._passes.attach.options import AttachOptions, takes_attach_options
-from ortops._tagging.labels import read_labels
-from ortops._tagging.weights import as_transition
+from ortops._weights.arrays import as_transition
 from ortops.torch._export import exporters, results
 from ortops.torch._export.assembly import EMISSION, assemble
 from ortops.torch._export.checking import MODELS_MASK, Checker
 from ortops.torch._export.sample import Sample
 from ortops.torch._export.tracing import Tracing
 from ortops.torch._export.trials import Trials
-from ortops.torch._export.watching import Encoder
+from ortops.torch._export.watching import UpToDecoder
 from ortops.torch._layers.patching import for_inference
 from ortops.torch._libraries import adapt
 
@@ -64,7 +64,7 @@ def export(
     with _in_the_users_terms(), for_inference(model):
         model, sample, chosen = adapt(_unwrapped(model), sample, chosen)
         arguments = Sample(model, sample)
-        encoder = Encoder(model, arguments, layer=layer, transition=weights, options=chosen)
+        encoder = UpToDecoder(model, arguments, layer=layer, transition=weights, options=chosen)
         trials = Trials(encoder, arguments.inputs)
         return _export_and_check(encoder, trials, chosen)
 
@@ -96,7 +96,9 @@ def _unwrapped(model: nn.Module) -> nn.Module:
     return model if inner is None else _unwrapped(inner)
 
 
-def _export_and_check(encoder: Encoder, trials: Trials, options: AttachOptions) -> onnx.ModelProto:
+def _export_and_check(
+    encoder: UpToDecoder, trials: Trials, options: AttachOptions
+) -> onnx.ModelProto:
     emission = EMISSION
     while emission in trials.example:
         emission = f"crf_{emission}"
@@ -137,7 +139,7 @@ def _ways_to_export(first: Tracing) -> Iterator[Tracing | None]:
     yield None
 
 
-def _warn_of_other_tags(encoder: Encoder, trials: Trials, checker: Checker) -> None:
+def _warn_of_other_tags(encoder: UpToDecoder, trials: Trials, checker: Checker) -> None:
     if encoder.layer is None or not encoder.may_return_tags:
         return
     # The model knows nothing of the constraints that were asked for.

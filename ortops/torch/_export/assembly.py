@@ -18,13 +18,13 @@ from ortops._ops import our_nodes, version_for
 from ortops._ops.spec import DOMAIN
 from ortops._passes.attach.encoder import find_bounds
 from ortops._passes.attach.options import AttachOptions
-from ortops._tagging.constraints import constrain
+from ortops._weights.packing import constrain
 from ortops.torch._export.checking import MODELS_MASK, Checker
 from ortops.torch._export.exporters import Axes
 from ortops.torch._export.recurrences import guard_recurrences
 from ortops.torch._export.resizing import BATCH, STEPS, marks_padding, starts_late
 from ortops.torch._export.trials import Trials
-from ortops.torch._export.watching import Encoder
+from ortops.torch._export.watching import UpToDecoder
 from ortops.torch._library import to_numpy
 
 EMISSION = "emission"
@@ -33,7 +33,7 @@ EMISSION = "emission"
 def assemble(
     path: Path,
     emission: str,
-    encoder: Encoder,
+    encoder: UpToDecoder,
     trials: Trials,
     options: AttachOptions,
     *,
@@ -84,7 +84,7 @@ def assemble(
     return proto, checker
 
 
-def _check_polarity(kept: np.ndarray, options: AttachOptions, encoder: Encoder) -> None:
+def _check_polarity(kept: np.ndarray, options: AttachOptions, encoder: UpToDecoder) -> None:
     """`kept` are the steps of the sample that the file decodes."""
     if options.invert_mask is False or not starts_late(kept):
         return
@@ -153,7 +153,7 @@ def _declare_outputs(graph: ir.Graph, trials: Trials, keeps_padding: bool) -> No
         value.shape = ir.Shape(dims[:rank])
 
 
-def _with_bound(options: AttachOptions, graph: ir.Graph, encoder: Encoder) -> AttachOptions:
+def _with_bound(options: AttachOptions, graph: ir.Graph, encoder: UpToDecoder) -> AttachOptions:
     """The user's choice, or the mask that forward gives its layer or returns, or an input."""
     if options.mask is not None or options.lengths is not None:
         return options

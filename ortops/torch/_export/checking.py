@@ -15,7 +15,7 @@ from ortops._ops.crf import decoding
 from ortops._runtime import native
 from ortops._runtime.hosting import quiet_options
 from ortops.torch._export.trials import Trial
-from ortops.torch._layers.decoder import Decoder
+from ortops.torch._layers.decoder import OwnDecoder
 from ortops.torch._layers.probe import path_score
 from ortops.torch._library import to_numpy
 
@@ -27,7 +27,7 @@ _TOLERANCE = 2e-4  # Of a path's score, for each step and relative to the size o
 @dataclasses.dataclass(frozen=True)
 class Checker:
     transition: np.ndarray  # As the file has it, with any constraints.
-    decoder: Decoder | None
+    decoder: OwnDecoder | None
     outputs: tuple[str, str]  # The names of path and score.
     # The input that marks the steps, where the model does not hand a mask to its layer.
     bound: str | None

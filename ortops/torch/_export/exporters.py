@@ -90,7 +90,7 @@ def _builtins_kept_symbolic(model: nn.Module, tracing: Tracing) -> Iterator[None
         yield
 
 
-class _Traced(nn.Module):
+class _UnderTracing(nn.Module):
     def __init__(self, encoder: nn.Module, tracing: Tracing) -> None:
         super().__init__()
         self.encoder = encoder
@@ -115,7 +115,7 @@ def by_tracing(
     """The legacy exporter: quick, and the only one that takes packed sequences."""
     with _quiet(), _builtins_kept_symbolic(encoder, tracing):
         torch.onnx.export(
-            _Traced(encoder, tracing).eval(),
+            _UnderTracing(encoder, tracing).eval(),
             tuple(tensor.clone() for tensor in inputs.values()),
             str(path),
             dynamo=False,

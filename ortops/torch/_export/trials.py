@@ -10,7 +10,7 @@ import torch
 
 from ortops.torch._export.resizing import BATCH, STEPS, Resizer, Sizes
 from ortops.torch._export.sample import Inputs
-from ortops.torch._export.watching import Encoder
+from ortops.torch._export.watching import UpToDecoder
 from ortops.torch._library import to_numpy
 
 _SHORT = 8  # Steps, for the trials in which the length does not matter.
@@ -39,7 +39,7 @@ class Trial:
     advice: str | None = None  # For a file that first goes wrong here.
 
     @classmethod
-    def run(cls, encoder: Encoder, inputs: Inputs) -> Trial:
+    def run(cls, encoder: UpToDecoder, inputs: Inputs) -> Trial:
         emission, *mask = map(to_numpy, encoder(*inputs.values()))
         if not mask:
             return cls(inputs, emission, None)
@@ -52,7 +52,7 @@ class Trial:
 class Trials:
     """`axes` are the dynamic ones, `example` is to export with, and `checks` are to compare on."""
 
-    def __init__(self, encoder: Encoder, inputs: Inputs) -> None:
+    def __init__(self, encoder: UpToDecoder, inputs: Inputs) -> None:
         self._encoder = encoder
         given = Trial.run(encoder, inputs)
         if not np.allclose(

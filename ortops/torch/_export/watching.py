@@ -13,12 +13,12 @@ import numpy as np
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
+from ortops._labels.reading import read_labels
 from ortops._passes.attach.options import AttachOptions
-from ortops._tagging.labels import read_labels
 from ortops.torch._export import orientation, results
 from ortops.torch._export.sample import Inputs, Sample
 from ortops.torch._layers.decoder import Call, Slot
-from ortops.torch._layers.find import Layer, decoder_names, looks_like_crf, probe_layer
+from ortops.torch._layers.find import CrfLayer, decoder_names, looks_like_crf, probe_layer
 from ortops.torch._layers.patching import replaced
 
 _LOSS = "forward"
@@ -88,7 +88,7 @@ def _tracer_unwound() -> Iterator[None]:
         stack.popitem()
 
 
-class Encoder(nn.Module):
+class UpToDecoder(nn.Module):
     """From the sample's inputs, in order, to the emission [B,T,K] and any mask [B,T].
 
     `layer` is None for a model with no CRF layer, when no transition is given either.
@@ -193,7 +193,7 @@ class Encoder(nn.Module):
             return None
         return getattr(entry.module, entry.method), entry.call
 
-    def _probe(self, layers: list[nn.Module], transition: np.ndarray | None) -> Layer | None:
+    def _probe(self, layers: list[nn.Module], transition: np.ndarray | None) -> CrfLayer | None:
         if self._entry is not None:
             return probe_layer(self._entry.module, self._seen_decoder(), transition)
         if len(layers) > 1:
@@ -207,7 +207,7 @@ class Encoder(nn.Module):
             "has no CRF layer that is known. If one of its modules decodes, pass that as layer=",
             stacklevel=4,
         )
-        return Layer(transition, None)
+        return CrfLayer(transition, None)
 
     def require_one_call(self, inputs: Inputs) -> None:
         """On inputs with several rows. Those that the model does not take show nothing."""

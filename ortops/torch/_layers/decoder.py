@@ -88,7 +88,7 @@ class Call:
 
 
 @dataclasses.dataclass(frozen=True)
-class Decoder:
+class OwnDecoder:
     method: Callable[..., Any]
     example: Call  # Later calls look like this one.
     time_major: bool

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ortops._tagging.layouts import LAYOUTS, MATRIX_NAMES
-from ortops.torch._layers.decoder import Call, Decoder, Paths
-from ortops.torch._layers.probe import Probe
+from ortops._weights.layouts import LAYOUTS, MATRIX_NAMES
+from ortops.torch._layers.decoder import Call, OwnDecoder, Paths
+from ortops.torch._layers.probe import RandomScores
 
 _DECODER_NAMES = (
     "decode",
@@ -31,9 +31,9 @@ _PASS_THE_TRANSITION = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Layer:
+class CrfLayer:
     transition: np.ndarray
-    decoder: Decoder | None  # None where the user gave the transition and there is none to call.
+    decoder: OwnDecoder | None  # None where the user gave the transition and there is none to call.
 
 
 def decoder_names(module: nn.Module) -> list[str]:
@@ -93,7 +93,7 @@ def _guessed_calls(module: nn.Module, tags: int) -> Iterator[Call]:
 
 def _decoders(
     module: nn.Module, tags: int, seen: tuple[Callable[..., Any], Call] | None
-) -> Iterator[Decoder]:
+) -> Iterator[OwnDecoder]:
     ways = (
         [seen]
         if seen
@@ -106,14 +106,14 @@ def _decoders(
     batch_first = getattr(module, "batch_first", None)
     for method, call in ways:
         for time_major in [False, True] if batch_first is None else [not batch_first]:
-            yield Decoder(method, call, time_major)
+            yield OwnDecoder(method, call, time_major)
 
 
 def probe_layer(
     module: nn.Module,
     seen: tuple[Callable[..., Any], Call] | None = None,
     given: np.ndarray | None = None,
-) -> Layer:
+) -> CrfLayer:
     """Raises ValueError, naming the class, unless ours decodes as the layer does.
 
     `seen` is a decoder with a call that `forward` made to it, and `given` the user's transition.
@@ -128,7 +128,7 @@ def probe_layer(
             "lost. Apply them to the scores in forward, or give them as allowed="
         )
 
-    probe = Probe.for_transition(candidates[0])
+    probe = RandomScores.for_transition(candidates[0])
     differences = []
     failures = []
     for decoder in _decoders(module, candidates[0].shape[1], seen):
@@ -140,7 +140,7 @@ def probe_layer(
         for transition in candidates:
             difference = probe.difference(paths, transition, may_forbid_more=given is not None)
             if difference is None:
-                return Layer(transition, decoder)
+                return CrfLayer(transition, decoder)
             differences.append(difference)
 
     if differences and given is not None:
@@ -160,10 +160,10 @@ def probe_layer(
     warnings.warn(
         f"the transition was not checked against the decoder of {name} ({reason})", stacklevel=2
     )
-    return Layer(given, None)
+    return CrfLayer(given, None)
 
 
-def _quietly(decoder: Decoder, probe: Probe) -> Paths:
+def _quietly(decoder: OwnDecoder, probe: RandomScores) -> Paths:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return decoder(probe.emission, probe.lengths)

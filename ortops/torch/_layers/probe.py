@@ -29,12 +29,12 @@ def path_score(emission: np.ndarray, transition: np.ndarray, path: Sequence[int]
 
 
 @dataclasses.dataclass(frozen=True)
-class Probe:
+class RandomScores:
     emission: np.ndarray  # [B,T,K]
     lengths: np.ndarray
 
     @classmethod
-    def for_transition(cls, transition: np.ndarray) -> Probe:
+    def for_transition(cls, transition: np.ndarray) -> RandomScores:
         """Random scores weigh the transition's numbers.
 
         Aimed ones show any one move that is banned.

@@ -13,7 +13,7 @@ from flair.models import SequenceTagger
 from torch import Tensor, nn
 
 from ortops._passes.attach.options import AttachOptions
-from ortops._tagging import packing
+from ortops._weights import packing
 from ortops.torch._export.sample import Inputs
 from ortops.torch._layers.decoder import Paths
 from ortops.torch._layers.patching import replaced
@@ -32,7 +32,7 @@ def adapt(tagger: SequenceTagger, sample: Any, options: AttachOptions) -> tuple[
         )
     inputs = _read_sample(tagger, sample)
     _check_forward(tagger, **inputs)
-    return named_after(tagger, _OnTensors)(tagger), inputs
+    return named_after(tagger, _FlairOnTensors)(tagger), inputs
 
 
 def labels(tagger: SequenceTagger) -> list[str]:
@@ -82,7 +82,7 @@ def _read_sample(tagger: SequenceTagger, sample: Any) -> Inputs:
     return {"sentence_tensor": embedded[rows, : lengths.max()], "lengths": lengths[rows]}
 
 
-class _OnTensors(nn.Module):
+class _FlairOnTensors(nn.Module):
     def __init__(self, tagger: SequenceTagger) -> None:
         super().__init__()
         self.tagger = tagger
@@ -102,18 +102,18 @@ def _emission(tagger: SequenceTagger, sentence_tensor: Tensor, lengths: Tensor) 
     """Runs the real forward up to its last step, which is the only one that changes the layout."""
 
     def leave(features: Tensor, *_: Any) -> None:
-        raise _Reached(features)
+        raise _AtLinear(features)
 
     last_step = (tagger.crf, "forward") if tagger.use_crf else (tagger, "_get_scores_from_features")
     with replaced(*last_step, leave):
         try:
             tagger.forward(sentence_tensor, lengths)
-        except _Reached as reached:
+        except _AtLinear as reached:
             return reached.args[0]
     raise _other_forward(tagger)
 
 
-class _Reached(BaseException):
+class _AtLinear(BaseException):
     """Leaves `forward`, past any `except Exception` of a subclass's."""
 
 

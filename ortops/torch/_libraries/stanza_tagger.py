@@ -24,7 +24,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_sequence
 
 from ortops._passes.attach.options import AttachOptions
-from ortops._tagging import packing
+from ortops._weights import packing
 from ortops.torch._export.sample import Inputs
 from ortops.torch._layers.decoder import Paths
 from ortops.torch._layers.patching import replaced
@@ -60,7 +60,7 @@ def adapt(tagger: ner.NERTagger, sample: Any, options: AttachOptions) -> tuple[n
             "pass constrain=True to decode only well-formed entities",
             stacklevel=4,
         )
-    return named_after(tagger, _OnTensors)(tagger, transitions), inputs
+    return named_after(tagger, _StanzaOnTensors)(tagger, transitions), inputs
 
 
 def labels(tagger: ner.NERTagger) -> list[str]:
@@ -138,7 +138,7 @@ def _transformer_states(tagger: ner.NERTagger, sentences: Sentences) -> Tensor:
     return pad_sequence(states, batch_first=True)
 
 
-class _OnTensors(nn.Module):
+class _StanzaOnTensors(nn.Module):
     def __init__(self, tagger: ner.NERTagger, transitions: Tensor) -> None:
         super().__init__()
         self.tagger = tagger

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 
-class Role(enum.IntEnum):
+class TagRole(enum.IntEnum):
     """A tag's place in an entity. The numbers are those of TagSpans' attribute `roles`."""
 
     OUTSIDE = 0
@@ -24,7 +24,9 @@ NO_TYPE = -1
 # The letters for BEGIN, INSIDE, END and SINGLE.
 LETTERS = {"BIO": "BI", "IOB1": "BI", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}
 _ALIASES = {"IOB2": "BIO", "IOBES": "BIOES", "BIOUL": "BILOU"}
-_ROLES = {letter: Role(1 + at) for letters in LETTERS.values() for at, letter in enumerate(letters)}
+_ROLES = {
+    letter: TagRole(1 + at) for letters in LETTERS.values() for at, letter in enumerate(letters)
+}
 
 _BRACKETED = re.compile(r"\[.*\]|<.*>", re.DOTALL)
 _PREFIX = re.compile(r"(?P<letter>[A-Za-z])(?:[-_](?P<type>.*))?", re.DOTALL)
@@ -45,19 +47,19 @@ class Tagging:
     continuations: list[int]  # The tags labelled X, which are part of whatever precedes them.
 
     @property
-    def roles(self) -> list[Role]:
-        return [_ROLES.get(letter, Role.OUTSIDE) for letter in self.letters]
+    def roles(self) -> list[TagRole]:
+        return [_ROLES.get(letter, TagRole.OUTSIDE) for letter in self.letters]
 
     @property
-    def word_roles(self) -> list[Role]:
+    def word_roles(self) -> list[TagRole]:
         """Under these, TagSpans finds each tag together with the continuations that follow it."""
         tags = range(len(self.labels))
-        return [Role.INSIDE if tag in self.continuations else Role.BEGIN for tag in tags]
+        return [TagRole.INSIDE if tag in self.continuations else TagRole.BEGIN for tag in tags]
 
     @property
-    def opening_roles(self) -> list[Role]:
+    def opening_roles(self) -> list[TagRole]:
         """The tags' roles at the start of a sequence, where there is nothing to extend."""
-        instead = {Role.INSIDE: Role.BEGIN, Role.END: Role.SINGLE}
+        instead = {TagRole.INSIDE: TagRole.BEGIN, TagRole.END: TagRole.SINGLE}
         return [instead.get(role, role) for role in self.roles]
 
     def describe(self) -> str:
@@ -78,7 +80,7 @@ class Tagging:
         return f"the letters {'; '.join(groups)}" if groups else "no entities"
 
 
-class _Reading(NamedTuple):
+class _Parsed(NamedTuple):
     """The labels under one spelling."""
 
     parts: dict[str, tuple[str, str]]  # A label's letter as it is written, and its type.
@@ -91,7 +93,7 @@ class _Reading(NamedTuple):
         return len(self.misfits), small_letters, len(types)
 
 
-def _read(labels: Iterable[str], spelling: re.Pattern[str], alphabets: Sequence[str]) -> _Reading:
+def _read(labels: Iterable[str], spelling: re.Pattern[str], alphabets: Sequence[str]) -> _Parsed:
     """The letters of one type must all come from one alphabet."""
     by_type = collections.defaultdict(list)
     misfits = []
@@ -109,17 +111,17 @@ def _read(labels: Iterable[str], spelling: re.Pattern[str], alphabets: Sequence[
                 parts[label] = (letter, entity_type)
             else:
                 misfits.append(label)
-    return _Reading(parts, misfits)
+    return _Parsed(parts, misfits)
 
 
 def _may_be_in_entity(label: str) -> bool:
     return label.upper() not in ("O", "X") and not _BRACKETED.fullmatch(label)
 
 
-def _best_reading(labels: Iterable[str], alphabets: Sequence[str]) -> _Reading:
+def _best_reading(labels: Iterable[str], alphabets: Sequence[str]) -> _Parsed:
     in_entities = list(filter(_may_be_in_entity, labels))
     readings = [_read(in_entities, spelling, alphabets) for spelling in (_PREFIX, _SUFFIX)]
-    return min(readings, key=_Reading.doubt)
+    return min(readings, key=_Parsed.doubt)
 
 
 def misfits(labels: Iterable[str]) -> list[str]:
@@ -147,7 +149,7 @@ def _known_scheme(scheme: str) -> str:
     return name
 
 
-def _remedy(reading: _Reading, scheme: str | None) -> str:
+def _remedy(reading: _Parsed, scheme: str | None) -> str:
     odd = reading.misfits
     if all(map(_PLACEHOLDER.fullmatch, odd)):
         return (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ortops._tagging.label_ids import as_id
-from ortops._tagging.schemes import misfits
+from ortops._labels.ids import as_id
+from ortops._labels.schemes import misfits
 
 _YAML_ITEM = re.compile(r"-\s+(?P<label>\S.*?)(?:\s+#.*)?")
 _YAML_KEY = re.compile(r"[\w -]+:")

@@ -5,17 +5,14 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterator, Set
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ortops._tagging.labels import Labels, read_labels
-from ortops._tagging.schemes import LETTERS, NO_TYPE, Role, Tagging, parse_labels
-from ortops._tagging.weights import as_transition
+from ortops._labels.schemes import LETTERS, NO_TYPE, Tagging, TagRole
 
-_OPENS = (Role.BEGIN, Role.INSIDE)
-_EXTENDS = (Role.INSIDE, Role.END)
+_OPENS = (TagRole.BEGIN, TagRole.INSIDE)
+_EXTENDS = (TagRole.INSIDE, TagRole.END)
 _LENGTHS = {1: "one token", 2: "two tokens", 3: "three tokens or more"}
 
 
@@ -23,37 +20,37 @@ _LENGTHS = {1: "one token", 2: "two tokens", 3: "three tokens or more"}
 class _Grammar:
     """How the entities of one type are spelt."""
 
-    roles: frozenset[Role]  # Those that it has a label for.
-    first: frozenset[Role]  # Those that may start an entity.
-    last: frozenset[Role]
+    roles: frozenset[TagRole]  # Those that it has a label for.
+    first: frozenset[TagRole]  # Those that may start an entity.
+    last: frozenset[TagRole]
 
-    def entities(self, length: int) -> Iterator[tuple[Role, ...]]:
+    def entities(self, length: int) -> Iterator[tuple[TagRole, ...]]:
         for roles in itertools.product(self.roles, repeat=length):
             is_joined = all(a in _OPENS and b in _EXTENDS for a, b in itertools.pairwise(roles))
             if is_joined and roles[0] in self.first and roles[-1] in self.last:
                 yield roles
 
 
-def _grammar(present: Set[Role], scheme: str | None) -> _Grammar:
+def _grammar(present: Set[TagRole], scheme: str | None) -> _Grammar:
     """Where a letter is missing, those that are there take over its job."""
     letters = present
     if scheme is not None:
-        letters = {Role(1 + at) for at in range(len(LETTERS[scheme]))}
-    first = {Role.BEGIN, Role.SINGLE}
-    if Role.BEGIN not in letters or scheme == "IOB1":
-        first.add(Role.INSIDE)
-    if Role.BEGIN not in letters and not {Role.INSIDE, Role.SINGLE} <= letters:
-        first.add(Role.END)
-    last = {Role.END, Role.SINGLE}
-    if Role.END not in letters:
-        last |= {Role.BEGIN, Role.INSIDE}
-    if Role.SINGLE not in letters:
-        last.add(Role.BEGIN)
+        letters = {TagRole(1 + at) for at in range(len(LETTERS[scheme]))}
+    first = {TagRole.BEGIN, TagRole.SINGLE}
+    if TagRole.BEGIN not in letters or scheme == "IOB1":
+        first.add(TagRole.INSIDE)
+    if TagRole.BEGIN not in letters and not {TagRole.INSIDE, TagRole.SINGLE} <= letters:
+        first.add(TagRole.END)
+    last = {TagRole.END, TagRole.SINGLE}
+    if TagRole.END not in letters:
+        last |= {TagRole.BEGIN, TagRole.INSIDE}
+    if TagRole.SINGLE not in letters:
+        last.add(TagRole.BEGIN)
     return _Grammar(frozenset(present), frozenset(first), frozenset(last))
 
 
 def _grammars(tagging: Tagging) -> list[_Grammar]:
-    present: list[set[Role]] = [set() for _ in tagging.entity_types]
+    present: list[set[TagRole]] = [set() for _ in tagging.entity_types]
     for role, entity_type in zip(tagging.roles, tagging.types, strict=True):
         if entity_type != NO_TYPE:
             present[entity_type].add(role)
@@ -70,7 +67,7 @@ def _allowed(tagging: Tagging, grammars: list[_Grammar]) -> np.ndarray:
     within_entity = same_type & np.outer(np.isin(roles, _OPENS), np.isin(roles, _EXTENDS))
     between_entities = np.outer(may_stop, may_start)
     if tagging.scheme == "IOB1":  # There, B only parts two entities of one type.
-        is_begin = roles == Role.BEGIN
+        is_begin = roles == TagRole.BEGIN
         between_entities[:, is_begin] &= same_type[:, is_begin]
         may_start &= ~is_begin
 
@@ -100,14 +97,16 @@ def _doubts(tagging: Tagging, grammars: list[_Grammar]) -> Iterator[str]:
     named = list(zip(map(repr, tagging.entity_types), grammars, strict=True))
     # A type with one label, B or S, says by that that its entities have one token.
     longer = [
-        (name, each) for name, each in named if each.roles not in ({Role.BEGIN}, {Role.SINGLE})
+        (name, each)
+        for name, each in named
+        if each.roles not in ({TagRole.BEGIN}, {TagRole.SINGLE})
     ]
     for length, words in _LENGTHS.items():
         if lacking := [name for name, each in longer if not any(each.entities(length))]:
             yield f"{under}, no entity of type {', '.join(lacking)} can have {words}"
 
-    only_inside = [name for name, each in named if each.roles == {Role.INSIDE}]
-    with_begin = [name for name, each in named if each.roles == {Role.BEGIN, Role.INSIDE}]
+    only_inside = [name for name, each in named if each.roles == {TagRole.INSIDE}]
+    with_begin = [name for name, each in named if each.roles == {TagRole.BEGIN, TagRole.INSIDE}]
     if tagging.scheme is None and only_inside and with_begin:
         yield (
             f"entities of type {', '.join(only_inside)} start with I, but those of type "
@@ -116,26 +115,9 @@ def _doubts(tagging: Tagging, grammars: list[_Grammar]) -> Iterator[str]:
         )
 
 
-def constrain(
-    transition: ArrayLike | None,
-    labels: Labels,
-    *,
-    scheme: str | None = None,
-    outside: Iterable[str] = (),
-) -> np.ndarray:
-    """A copy with -inf for every start, move and stop that the tagging scheme forbids.
-
-    None stands for all zeros. `scheme` is BIO, IOB1, BIOES, BILOU or BMES. Left out, each entity
-    type follows the letters that it has, and B and I alone mean BIO. `outside` names further labels
-    that are in no entity.
-    """
-    tagging = parse_labels(read_labels(labels), scheme, outside)
-    tags = len(tagging.labels)
-    if transition is None:
-        transition = np.zeros((tags + 2, tags), np.float32)
-    packed = as_transition(transition, tagging.labels)
+def allowed_moves(tagging: Tagging) -> np.ndarray:
+    """Flags [K+2,K], laid out like a transition."""
     grammars = _grammars(tagging)
-    packed[~_allowed(tagging, grammars)] = -np.inf
     for doubt in _doubts(tagging, grammars):
         warnings.warn(doubt, stacklevel=2)
-    return packed
+    return _allowed(tagging, grammars)

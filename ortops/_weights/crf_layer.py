@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ortops._cli._weight_files import Readers, open_weights
-from ortops._tagging.end_tags import ASSUMED
-from ortops._tagging.layouts import (
+from ortops._weights.end_tags import ASSUMED
+from ortops._weights.files import Readers, open_weights
+from ortops._weights.layouts import (
     LAYOUTS,
     MATRIX_NAMES,
     Arrays,
-    Layout,
+    CrfLayout,
     fitting_layouts,
     tell_layout,
 )
@@ -95,7 +95,7 @@ def _named_by_shape(arrays: Arrays, layout: str | None) -> Arrays:
 
 def _choose_layout(
     arrays: Arrays, labels: Sequence[str] | None, flag: str | None, where: str
-) -> Layout:
+) -> CrfLayout:
     names = list(arrays)
     if flag is not None:
         layout = LAYOUTS[flag]
@@ -120,19 +120,19 @@ def _choose_layout(
     )
 
 
-def _unused(layout: Layout, names: Sequence[str]) -> list[str]:
+def _unused(layout: CrfLayout, names: Sequence[str]) -> list[str]:
     return [name for name in names if name not in (*layout.required, *layout.optional)]
 
 
-def _missing(layout: Layout, names: Sequence[str]) -> list[str]:
+def _missing(layout: CrfLayout, names: Sequence[str]) -> list[str]:
     return [name for name in layout.required if name not in names]
 
 
-def _distance(layout: Layout, names: Sequence[str]) -> int:
+def _distance(layout: CrfLayout, names: Sequence[str]) -> int:
     return len(_unused(layout, names)) + len(_missing(layout, names))
 
 
-def _difference(layout: Layout, names: Sequence[str]) -> str:
+def _difference(layout: CrfLayout, names: Sequence[str]) -> str:
     faults = []
     if unused := _unused(layout, names):
         faults.append(f"would leave {', '.join(unused)} unused")

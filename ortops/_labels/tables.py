@@ -13,8 +13,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ortops._tagging.label_ids import ID, are_tag_numbers, as_id, in_id_order
-from ortops._tagging.schemes import misfits
+from ortops._labels.ids import ID, are_tag_numbers, as_id, in_id_order
+from ortops._labels.schemes import misfits
 
 _SEPARATORS = "\t;,|"
 _GAP = r"(?:\s*[,;:=|]\s*|\s+)"
@@ -28,7 +28,7 @@ _LABEL_HEADINGS = [
 _ID_HEADING = re.compile(r"(.*[ _]|label|tag|class)?(id|idx|index)")
 
 
-class _Row(NamedTuple):
+class _Line(NamedTuple):
     number: int  # Of its line.
     text: str
     cells: Sequence[str] = ()
@@ -46,13 +46,15 @@ def _trimmed(text: str) -> str:
 
 
 def labels_in_text(text: str, source: str) -> list[str]:
-    rows = [_Row(number, line) for number, line in enumerate(text.split("\n"), 1) if _trimmed(line)]
+    rows = [
+        _Line(number, line) for number, line in enumerate(text.split("\n"), 1) if _trimmed(line)
+    ]
     for separator in _SEPARATORS:
         if 2 * sum(separator in _trimmed(row.text) for row in rows) > len(rows):
             table = [row._replace(cells=_split(row.text, separator)) for row in rows]
             if (labels := _from_table(table, separator, source)) is not None:
                 return labels
-    return _from_lines([_Row(row.number, _trimmed(row.text)) for row in rows], source)
+    return _from_lines([_Line(row.number, _trimmed(row.text)) for row in rows], source)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -73,11 +75,11 @@ def _label_heading(cells: Sequence[str]) -> int | None:
     return None
 
 
-def _has_id(row: _Row) -> bool:
+def _has_id(row: _Line) -> bool:
     return any(as_id(cell) is not None for cell in row.cells)
 
 
-def _from_table(table: list[_Row], separator: str, source: str) -> list[str] | None:
+def _from_table(table: list[_Line], separator: str, source: str) -> list[str] | None:
     """None if the separator turns out to be part of the labels."""
     table = [row for row in table if row.filled]
     if not table:
@@ -106,7 +108,7 @@ def _from_table(table: list[_Row], separator: str, source: str) -> list[str] | N
     return in_id_order(((row.cell(id_column), row.cell(label_column)) for row in rows), source)
 
 
-def _mended(row: _Row, separator: str) -> _Row:
+def _mended(row: _Line, separator: str) -> _Line:
     """A line that was typed with another gap, or whose label is the separator."""
     if len(row.filled) > 1:
         return row
@@ -122,14 +124,14 @@ def _mended(row: _Row, separator: str) -> _Row:
     return row
 
 
-def _refuse_lost_labels(above: Sequence[_Row], source: str) -> None:
+def _refuse_lost_labels(above: Sequence[_Line], source: str) -> None:
     """What stands above the first id is a title or a header, unless it is a label with no id."""
     for row in above:
         if len(row.filled) == 1 and not misfits(row.filled):
             raise _odd_line(row, source)
 
 
-def _id_column(rows: Sequence[_Row], heading: Sequence[str], source: str) -> int:
+def _id_column(rows: Sequence[_Line], heading: Sequence[str], source: str) -> int:
     width = max(len(row.cells) for row in rows)
     ids = [[as_id(row.cell(column)) for row in rows] for column in range(width)]
 
@@ -153,7 +155,7 @@ def _id_column(rows: Sequence[_Row], heading: Sequence[str], source: str) -> int
     return best
 
 
-def _label_column(rows: Sequence[_Row], id_column: int | None, source: str) -> int:
+def _label_column(rows: Sequence[_Line], id_column: int | None, source: str) -> int:
     width = max(len(row.cells) for row in rows)
     columns = {
         column: [row.cell(column) for row in rows] for column in range(width) if column != id_column
@@ -181,20 +183,20 @@ def _label_column(rows: Sequence[_Row], id_column: int | None, source: str) -> i
     raise _ambiguous(source, "labels", complete or filled, "label")
 
 
-def _from_table_without_ids(table: list[_Row], source: str) -> list[str] | None:
+def _from_table_without_ids(table: list[_Line], source: str) -> list[str] | None:
     for at, row in enumerate(table):
         column = _label_heading(row.cells)
         if column is not None and len(row.cells) > 1:
             return [cell for below in table[at + 1 :] if (cell := below.cell(column))]
     if all(len(row.filled) == 1 for row in table):  # Separators with nothing after them.
-        return _from_lines([_Row(row.number, "".join(row.cells)) for row in table], source)
+        return _from_lines([_Line(row.number, "".join(row.cells)) for row in table], source)
     if not misfits(_trimmed(row.text) for row in table):
         return None
     first_cells = [row.cell(0) for row in table]
     return None if misfits(first_cells) else first_cells
 
 
-def _from_lines(rows: list[_Row], source: str) -> list[str]:
+def _from_lines(rows: list[_Line], source: str) -> list[str]:
     """With no column separator but spaces, a colon or an equals sign."""
     lines = _unquoted([row.text for row in rows])
     for pattern in (_ID_FIRST, _ID_LAST):
@@ -218,7 +220,7 @@ def _is_plain_list(lines: list[str]) -> bool:
 
 
 def _from_numbered_lines(
-    rows: list[_Row], matches: list[re.Match[str] | None], source: str
+    rows: list[_Line], matches: list[re.Match[str] | None], source: str
 ) -> list[str]:
     first = next(at for at, match in enumerate(matches) if match)
     _refuse_lost_labels([row._replace(cells=[row.text]) for row in rows[:first]], source)
@@ -274,7 +276,7 @@ def _unquoted(labels: list[str]) -> list[str]:
     return labels
 
 
-def _odd_line(row: _Row, source: str) -> ValueError:
+def _odd_line(row: _Line, source: str) -> ValueError:
     return ValueError(
         f"{source}, line {row.number}: {_trimmed(row.text)!r} is not an id and a label, "
         "as the other lines are"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ortops._tagging.schemes import misfits
+from ortops._labels.schemes import misfits
 
 _START_LABEL = re.compile(r"[<\[_]*(start|bos|sos)[>\]_]*|<s>", re.IGNORECASE)
 _STOP_LABEL = re.compile(r"[<\[_]*(stop|eos|end)[>\]_]*|</s>", re.IGNORECASE)

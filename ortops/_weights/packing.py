@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ortops._tagging.weights import as_square, as_weights
+from ortops._labels.constraints import allowed_moves
+from ortops._labels.reading import Labels, read_labels
+from ortops._labels.schemes import parse_labels
+from ortops._weights.arrays import as_square, as_transition, as_weights
 
 
 def pack(
@@ -116,3 +121,25 @@ def from_hmm(transmat: ArrayLike, startprob: ArrayLike | None = None) -> np.ndar
     _check_probabilities(start, "startprob")
     with np.errstate(divide="ignore"):
         return pack(np.log(moves), np.log(start))
+
+
+def constrain(
+    transition: ArrayLike | None,
+    labels: Labels,
+    *,
+    scheme: str | None = None,
+    outside: Iterable[str] = (),
+) -> np.ndarray:
+    """A copy with -inf for every start, move and stop that the tagging scheme forbids.
+
+    None stands for all zeros. `scheme` is BIO, IOB1, BIOES, BILOU or BMES. Left out, each entity
+    type follows the letters that it has, and B and I alone mean BIO. `outside` names further labels
+    that are in no entity.
+    """
+    tagging = parse_labels(read_labels(labels), scheme, outside)
+    tags = len(tagging.labels)
+    if transition is None:
+        transition = np.zeros((tags + 2, tags), np.float32)
+    packed = as_transition(transition, tagging.labels)
+    packed[~allowed_moves(tagging)] = -np.inf
+    return packed

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ortops._tagging.label_ids import as_id, in_id_order
-from ortops._tagging.label_lists import one_label_a_line
-from ortops._tagging.label_tables import labels_in_text
+from ortops._labels.ids import as_id, in_id_order
+from ortops._labels.lists import one_label_a_line
+from ortops._labels.tables import labels_in_text
 from ortops._text import as_text
 
 Labels = Iterable[str] | Mapping[Any, Any] | str | os.PathLike

@@ -8,15 +8,15 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ortops._tagging import packing
-from ortops._tagging.end_tags import EndTags, closed_tags, find_end_tags, named_end_tags
-from ortops._tagging.weights import as_square, as_transition, as_weights
+from ortops._weights import packing
+from ortops._weights.arrays import as_square, as_transition, as_weights
+from ortops._weights.end_tags import EndTags, closed_tags, find_end_tags, named_end_tags
 
 Arrays = Mapping[str, ArrayLike]  # Those of one layer, by their names within it.
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class CrfLayout:
     name: str
     summary: str
     required: tuple[str, ...]  # The matrix first.
@@ -69,48 +69,50 @@ _ENDS = ("start_transitions", "end_transitions")
 LAYOUTS = {
     layout.name: layout
     for layout in (
-        Layout("ortops", "[K+2,K]: start, stop, then [from, to]", ("transition",), as_transition),
-        Layout(
+        CrfLayout(
+            "ortops", "[K+2,K]: start, stop, then [from, to]", ("transition",), as_transition
+        ),
+        CrfLayout(
             "pytorch-crf", "[from, to], with start and end", ("transitions", *_ENDS), packing.pack
         ),
-        Layout(
+        CrfLayout(
             "torchcrf",
             "[from, to], with start and end",
             ("trans_matrix", "start_trans", "end_trans"),
             packing.pack,
         ),
-        Layout(
+        CrfLayout(
             "allennlp",
             "[from, to], with its constraints",
             ("transitions", "_constraint_mask"),
             _from_allennlp,
             _ENDS,
         ),
-        Layout(
+        CrfLayout(
             "fastnlp",
             "[from, to], with its constraints",
             ("trans_m", "_constrain"),
             _from_fastnlp,
             ("start_scores", "end_scores"),
         ),
-        Layout("stanza", "[from, to]", ("_transitions",), packing.pack),
-        Layout(
+        CrfLayout("stanza", "[from, to]", ("_transitions",), packing.pack),
+        CrfLayout(
             "tensorflow-addons",
             "[from, to], with any boundaries",
             ("chain_kernel",),
             packing.from_tensorflow_addons,
             ("left_boundary", "right_boundary"),
         ),
-        Layout(
+        CrfLayout(
             "start-stop",
             "[from, to], with start and stop",
             ("transitions", "start_transitions", "stop_transitions"),
             packing.pack,
         ),
-        Layout(
+        CrfLayout(
             "from-to", "[from, to], with any start and end", ("transitions",), packing.pack, _ENDS
         ),
-        Layout(
+        CrfLayout(
             "flair",
             "[to, from]; START and STOP are tags",
             ("transitions",),
@@ -118,14 +120,14 @@ LAYOUTS = {
             has_end_tags=True,
             is_to_from=True,
         ),
-        Layout(
+        CrfLayout(
             "from-to-tags",
             "[from, to]; START and STOP are tags",
             ("transitions",),
             _from_to_with_end_tags,
             has_end_tags=True,
         ),
-        Layout(
+        CrfLayout(
             "paddle",
             "[from, to]; the last row starts, and the one before it stops",
             ("transitions",),
@@ -136,12 +138,12 @@ LAYOUTS = {
 MATRIX_NAMES = frozenset(layout.required[0] for layout in LAYOUTS.values())
 
 
-def fitting_layouts(names: Sequence[str]) -> list[Layout]:
+def fitting_layouts(names: Sequence[str]) -> list[CrfLayout]:
     """The likeliest first."""
     return [layout for layout in LAYOUTS.values() if layout.fits(names)]
 
 
-def tell_layout(arrays: Arrays, labels: Sequence[str] | None) -> Layout | None:
+def tell_layout(arrays: Arrays, labels: Sequence[str] | None) -> CrfLayout | None:
     """The layout of a layer's arrays, if their names or their values leave no doubt."""
     fitting = fitting_layouts(list(arrays))
     if len(arrays) > 1 or len(fitting) <= 1:

@@ -1,0 +1,1 @@
+"""Labels: their files, their schemes, and the constraints that follow from those."""

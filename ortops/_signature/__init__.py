@@ -1,0 +1,1 @@
+"""What a model's inputs mean, and every key of its metadata."""

@@ -1,1 +1,0 @@
-"""Labels, tagging schemes, and the transitions that follow from them."""

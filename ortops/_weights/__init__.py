@@ -1,0 +1,1 @@
+"""Other libraries' CRF layers: their layouts and their weight files."""
