@@ -169,9 +169,9 @@ def report_whole_model(data: Path, paddle: peers.Paddle | None, rounds: int) -> 
 
         gain = f"{rates.two_threads / rates.ours:.2f}x"
         ours = f"{rates.ours:,.0f}"
-        return [str(rates.batch), ours, beside(rates.padded), beside(rates.paddle), gain]
+        return [str(rates.batch), ours, beside(rates.paddle), gain]
 
-    header = ["Batch", "ortops", "Domain version 1", "Paddle's predictor", "Two threads"]
+    header = ["Batch", "ortops", "Paddle's predictor", "Two threads"]
     rows = map(row, whole_model.sentences_per_second(data, paddle, rounds))
     table("The whole LAC model, sentences a second", header, rows)
 

@@ -1,4 +1,4 @@
-"""Times the converted LAC model beside its padded conversion and Paddle's predictor."""
+"""Times the converted LAC model beside Paddle's predictor."""
 
 from __future__ import annotations
 
@@ -23,7 +23,6 @@ class Rates(NamedTuple):
     batch: int
     ours: float
     two_threads: float
-    padded: float  # In domain version 1, with ONNX Runtime's GRU.
     paddle: float | None
 
 
@@ -35,10 +34,8 @@ def sentences_per_second(data: Path, paddle: Paddle | None, rounds: int) -> Iter
     ids = np.concatenate([sentence["ids"] for sentence in sentences])[:, None]
     tags = np.concatenate([sentence["tags"] for sentence in sentences])[:, None]
     offsets = np.cumsum([0, *(len(sentence["ids"]) for sentence in sentences)])
-    sessions = [
-        ortops.session(ortops.paddle.convert(folder, domain_version=version), options(threads))
-        for version, threads in ((2, 1), (2, 2), (1, 1))
-    ]
+    model = ortops.paddle.convert(folder)
+    sessions = [ortops.session(model, options(threads)) for threads in (1, 2)]
 
     def tag(session: onnxruntime.InferenceSession, feeds: list[Feed]) -> list[np.ndarray]:
         return [session.run(None, feed)[0] for feed in feeds]
@@ -60,8 +57,8 @@ def sentences_per_second(data: Path, paddle: Paddle | None, rounds: int) -> Iter
                 result = paddle.time(model=str(folder), ids=ids, offsets=offsets, batch=batch)
                 np.testing.assert_array_equal(result.output, tags.ravel())
                 paddle_times.append(result.microseconds)
-        ours, two_threads, padded = map(best_rate, our_times)
-        yield Rates(batch, ours, two_threads, padded, best_rate(paddle_times) if paddle else None)
+        ours, two_threads = map(best_rate, our_times)
+        yield Rates(batch, ours, two_threads, best_rate(paddle_times) if paddle else None)
 
 
 def _feeds(ids: np.ndarray, offsets: np.ndarray, batch: int) -> list[Feed]:

@@ -10,12 +10,11 @@ from ortops._cli._common import add_output_arguments, write_output
 from ortops._graph.load import load
 from ortops._graph.save import check_target
 from ortops.crfsuite._model_file import MAGIC
-from ortops.paddle._convert import DOMAIN_VERSIONS
 from ortops.paddle._files import locate, read_program
 
 # For each format, the options of its `convert`, and the flag that sets each.
 _OPTIONS = {
-    "Paddle": {"domain_version": "--domain-version", "keep_padding": "--keep-padding"},
+    "Paddle": {"keep_padding": "--keep-padding"},
     "CRFsuite": {
         "marginals": "--no-marginals",
         "constrain": "--constrain",
@@ -33,12 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_output_arguments(parser)
     for_paddle = parser.add_argument_group("for Paddle", argument_default=argparse.SUPPRESS)
-    for_paddle.add_argument(
-        "--domain-version",
-        type=int,
-        choices=DOMAIN_VERSIONS,
-        help="1 for a library that has only that version. The layers then work on padding.",
-    )
     for_paddle.add_argument(
         "--keep-padding",
         action="store_true",

@@ -18,12 +18,8 @@ from ortops.paddle._step import Settings
 from ortops.paddle._variable import UnsupportedError
 from ortops.paddle._weights import read_weights
 
-DOMAIN_VERSIONS = (1, 2)
 
-
-def convert(
-    path: str | os.PathLike, *, domain_version: int = 2, keep_padding: bool = False
-) -> onnx.ModelProto:
+def convert(path: str | os.PathLike, *, keep_padding: bool = False) -> onnx.ModelProto:
     """Converts a saved inference model of Paddle 1, 2 or 3.
 
     `path` is its folder, its `__model__`, `.pdmodel` or `.json` file, or the prefix of that file.
@@ -35,28 +31,22 @@ def convert(
     An encoder that takes a padded batch works on the real tokens only, unless `keep_padding` is
     set. A per-token output may then hold 0 in the padding. If any other result would change, the
     model keeps its padding, with a warning.
-
-    With `domain_version=1` the model runs on a library that has only that version. Its layers then
-    work on a padded batch.
     """
-    if domain_version not in DOMAIN_VERSIONS:
-        raise ValueError(f"domain_version is {domain_version!r}, but must be 1 or 2")
     try:
-        return to_proto(_convert(path, domain_version, keep_padding))
+        return to_proto(_convert(path, keep_padding))
     except MemoryError:
         raise ValueError(f"the model at {path} is too large for the memory that is free") from None
 
 
-def _convert(path: str | os.PathLike, domain_version: int, keep_padding: bool) -> ir.Model:
+def _convert(path: str | os.PathLike, keep_padding: bool) -> ir.Model:
     program_path, combined_weights = locate(path)
     program = read_program(program_path)
     if not program.fetched():
         raise ValueError(f"{program_path} fetches nothing, so it is not an inference model")
     weights = read_weights(program, program_path.parent, combined_weights)
 
-    stays_packed = domain_version > 1
-    loses_padding = stays_packed and not keep_padding and _has_padded_encoder(program)
-    settings = Settings(program.release, stays_packed, loses_padding)
+    loses_padding = not keep_padding and _has_padded_encoder(program)
+    settings = Settings(program.release, loses_padding)
     try:
         model = translate(program, weights, settings)
     except UnsupportedError as error:

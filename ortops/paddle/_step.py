@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import onnx_ir as ir
 
 from ortops import build
 from ortops._graph.idioms import cast
-from ortops.paddle._grid import can_stay_on_grid, from_grid, grid_of
 from ortops.paddle._messages import DTYPES, UNSET
 from ortops.paddle._program import AttributeValue, Release
 from ortops.paddle._variable import Lod, UnsupportedError, Variable
@@ -20,7 +19,6 @@ from ortops.paddle._variable import Lod, UnsupportedError, Variable
 @dataclasses.dataclass(frozen=True)
 class Settings:
     release: Release | None  # Of the Paddle that saved the model.
-    stays_packed: bool  # Whether the ops of domain version 2 may be used.
     will_lose_padding: bool  # Whether the padding of the translated model is then removed.
 
 
@@ -97,18 +95,6 @@ class Step:
         if lod is None:
             raise UnsupportedError(f"an input {slot} without a LoD")
         return lod
-
-    def by_rows(self, compute: Callable[..., ir.Value], *inputs: Variable) -> Variable:
-        """Applies a function that treats each row alone and counts its axes from the end.
-
-        The first input's LoD stays. After a padded recurrent layer the function gets the padded
-        form, so that the next layer need not pad again.
-        """
-        lod = inputs[0].lod
-        if lod is not None and can_stay_on_grid(inputs):
-            padded = [x.value if x.lod is None else grid_of(self.g, x) for x in inputs]
-            return from_grid(self.g, compute(*padded), lod)
-        return Variable(compute(*(x.value for x in inputs)), lod)
 
 
 def as_type(number: float, dtype: np.dtype) -> np.ndarray:

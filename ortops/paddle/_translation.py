@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from ortops.paddle._program import AttributeValue, Operation
 from ortops.paddle._step import Step
@@ -12,6 +13,7 @@ from ortops.paddle._variable import Variable
 Attributes = Mapping[str, AttributeValue | None]
 Slot = Variable | list[Variable]
 Translate = Callable[[Step], Slot | tuple[Slot, ...]]
+_Function = TypeVar("_Function", bound=Translate)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,13 +44,13 @@ def translates(
     outputs: str = "Out",
     is_training: Callable[[Attributes], bool] | None = None,
     **accepts: Container[object],
-) -> Callable[[Translate], Translate]:
+) -> Callable[[_Function], _Function]:
     """Registers a function that returns `outputs` in order, as a tuple if there are several.
 
     Any other input, or any other output in use, is refused.
     """
 
-    def register(function: Translate) -> Translate:
+    def register(function: _Function) -> _Function:
         for op_type in op_types:
             TRANSLATORS[op_type] = Translator(
                 function, inputs.split(), outputs.split(), accepts, is_training

@@ -25,7 +25,6 @@ class Lod:
     """How packed rows divide into sequences. Variables that divide alike share one object."""
 
     offsets: ir.Value
-    lengths: ir.Value | None = None  # Known once a tensor with this LoD has been padded.
 
 
 class Affine(NamedTuple):
@@ -42,8 +41,6 @@ class Variable:
 
     value: ir.Value
     lod: Lod | None = None
-    # The same rows padded as [T,B,...], if a recurrent layer made them, or row-wise ops after one.
-    grid: ir.Value | None = None
     # How an fc layer made it. A recurrent layer takes that in as its input weights.
     affine: Affine | None = None
     # Of a vector of sizes that was put together one by one, so that the fixed ones stay known.

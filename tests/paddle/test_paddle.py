@@ -60,14 +60,9 @@ def test_recorded_program(name, backend):
         assert_same(session.run(None, part(case, "in/"))[: len(expected)], expected, 1e-5)
 
 
-RECURRENT = [name for name in OPS if name.startswith(("gru", "lstm", "stacked"))]
-
-
-@pytest.mark.parametrize(
-    ("name", "version"), [*((name, 2) for name in OPS), *((name, 1) for name in RECURRENT)]
-)
-def test_op_matches_paddle(name, version, tmp_path):
-    model = ortops.paddle.convert(saved(tmp_path, name), domain_version=version)
+@pytest.mark.parametrize("name", OPS)
+def test_op_matches_paddle(name, tmp_path):
+    model = ortops.paddle.convert(saved(tmp_path, name))
     onnx.checker.check_model(model, full_check=True)
     expected = part(OPS[name], "out/")
     in_order = [expected[key] for key in sorted(expected, key=lambda key: key.endswith("offsets"))]
@@ -107,29 +102,15 @@ def test_names_and_order():
     ]
 
 
-@pytest.mark.parametrize(
-    ("options", "version", "expected"),
-    [
-        ({}, 2, {"PackedGru": 2, "PackedLstm": 1}),
-        ({"domain_version": 1}, 1, {"SequencePad": 1, "GRU": 2, "LSTM": 1, "SequenceUnpad": 1}),
-    ],
-)
-def test_layers_stay_packed_or_pad_once(options, version, expected, tmp_path):
-    model = ortops.paddle.convert(saved(tmp_path, "stacked layers"), **options)
-    kinds = [node.op_type for node in model.graph.node]
-    assert Counter(k for k in kinds if k.startswith(("Packed", "Seq", "GRU", "LSTM"))) == expected
-    assert {each.domain: each.version for each in model.opset_import}["ai.ortops"] == version
+def test_layers_stay_packed(tmp_path):
+    model = ortops.paddle.convert(saved(tmp_path, "stacked layers"))
+    kinds = Counter(node.op_type for node in model.graph.node if node.domain == ortops.DOMAIN)
+    assert kinds == {"PackedGru": 2, "PackedLstm": 1}
 
 
-def test_unknown_domain_version():
-    with pytest.raises(ValueError, match="domain_version is 3, but must be 1 or 2"):
-        ortops.paddle.convert(PROGRAMS / "padded_crf", domain_version=3)
-
-
-@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", ["stacked layers", "gru origin_mode", "lstm without peepholes"])
-def test_empty_sequences(name, version, backend, tmp_path):
-    model = ortops.paddle.convert(saved(tmp_path, name), domain_version=version)
+def test_empty_sequences(name, backend, tmp_path):
+    model = ortops.paddle.convert(saved(tmp_path, name))
     session = ortops.session(model, backend=backend)
     rows, expected = OPS[name]["in/x0"], OPS[name]["out/0"]
     for offsets in ([0, 0, 3, 3, 4, 9, 9], [0, 0], [0, 0, 0], [0]):

@@ -185,13 +185,6 @@ def test_bad_id_fails_as_in_paddle(title, bad, message, tmp_path):
         session.run(None, feed | {"ids": np.full_like(feed["ids"], bad)})
 
 
-def test_domain_version_1_keeps_the_padding(tmp_path):
-    model = ortops.paddle.convert(saved(tmp_path, 3, "bigru_crf"), domain_version=1)
-    assert {each.domain: each.version for each in model.opset_import}["ai.ortops"] == 1
-    feed, expected = cases(RECORDED[3]["bigru_crf"])[0]
-    assert_same(ortops.session(model).run(None, feed), expected)
-
-
 @pytest.mark.parametrize("name", ["", "inference", "inference.json", "inference.pdiparams"])
 def test_command_finds_the_program(name, tmp_path, capsys):
     (saved(tmp_path, 3, "gru") / "config.json").write_text("{}")

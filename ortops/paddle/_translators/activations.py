@@ -29,7 +29,7 @@ def _activation(op_type: str) -> Callable[[Formula], Formula]:
     def register(formula: Formula) -> Formula:
         @translates(op_type)
         def translate(step: Step) -> Variable:
-            return step.by_rows(lambda x: formula(step, x), step["X"])
+            return Variable(formula(step, step["X"].value), step["X"].lod)
 
         return formula
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import onnx_ir as ir
 
 from ortops.paddle._integers import known_integers
 from ortops.paddle._step import Step
@@ -83,10 +82,8 @@ def _batch_norm(step: Step) -> tuple[Variable, Variable, Variable]:
     def by_channel(array: np.ndarray) -> np.ndarray:
         return array.astype(x.dtype).reshape(-1, *[1] * axes_after_channels)
 
-    def normalise(rows: ir.Value) -> ir.Value:
-        return g.op("Add", g.op("Mul", rows, by_channel(factor)), by_channel(shift))
-
-    return step.by_rows(normalise, x), step["Mean"], step["Variance"]
+    result = g.op("Add", g.op("Mul", x.value, by_channel(factor)), by_channel(shift))
+    return Variable(result, x.lod), step["Mean"], step["Variance"]
 
 
 @translates("pad3d", inputs="X Paddings", mode=_PAD_MODES, data_format=["NCDHW", "NDHWC"])

@@ -32,20 +32,20 @@ def aligned(step: Step) -> tuple[Variable, Variable]:
     return widened(x), y
 
 
-def _same_in_onnx(op_type: str, step: Step) -> Variable:
+def same_in_onnx(op_type: str, step: Step) -> Variable:
     x, y = aligned(step)
-    return step.by_rows(lambda a, b: step.g.op(op_type, a, b), x, y)
+    return Variable(step.g.op(op_type, x.value, y.value), x.lod)
 
 
 for _op_type in ("Sub", "Mul", "Max", "Min", "Pow"):
     _register = translates(f"elementwise_{_op_type.lower()}", inputs="X Y")
-    _register(functools.partial(_same_in_onnx, _op_type))
+    _register(functools.partial(same_in_onnx, _op_type))
 
 
 @translates("elementwise_add", inputs="X Y")
 def _add(step: Step) -> Variable:
     x, y = aligned(step)
-    result = step.by_rows(lambda a, b: step.g.op("Add", a, b), x, y)
+    result = Variable(step.g.op("Add", x.value, y.value), x.lod)
     if x.affine is not None and y.constant is not None:
         width = x.shape[1]
         if y.shape in ([width], [1, width]):  # The bias of an fc layer.
@@ -56,21 +56,18 @@ def _add(step: Step) -> Variable:
     return result
 
 
-def _divisor(step: Step, name: str, value: ir.Value) -> ir.Value:
+def _divisor(step: Step, name: str, y: Variable) -> ir.Value:
     """An integer 0 fails the run with a message, where it could otherwise kill the process."""
-    x = step["X"]
-    if x.is_float:
-        return value
-    is_zero = step.g.op("Equal", value, x.scalar(0))
-    return guarded(step.g, value, is_zero, f"{name}: an integer must not be divided by 0")
+    if y.is_float:
+        return y.value
+    is_zero = step.g.op("Equal", y.value, y.scalar(0))
+    return guarded(step.g, y.value, is_zero, f"{name}: an integer must not be divided by 0")
 
 
 @translates("elementwise_div", inputs="X Y")
 def _div(step: Step) -> Variable:
-    def divide(a: ir.Value, b: ir.Value) -> ir.Value:
-        return step.g.op("Div", a, _divisor(step, "elementwise_div", b))
-
-    return step.by_rows(divide, *aligned(step))
+    x, y = aligned(step)
+    return Variable(step.g.op("Div", x.value, _divisor(step, "elementwise_div", y)), x.lod)
 
 
 @translates("elementwise_floordiv", inputs="X Y")
@@ -79,40 +76,31 @@ def _floordiv(step: Step) -> Variable:
     x, y = aligned(step)
     if x.is_float:
         raise UnsupportedError(f"type {x.dtype}")
-
-    def divide(a: ir.Value, b: ir.Value) -> ir.Value:
-        b = _divisor(step, "elementwise_floordiv", b)
-        multiple = g.op("Sub", a, g.op("Mod", a, b))  # Div alone would round towards 0.
-        return g.op("Div", multiple, b)
-
-    return step.by_rows(divide, x, y)
+    divisor = _divisor(step, "elementwise_floordiv", y)
+    multiple = g.op("Sub", x.value, g.op("Mod", x.value, divisor))  # Div alone rounds towards 0.
+    return Variable(g.op("Div", multiple, divisor), x.lod)
 
 
 @translates("elementwise_mod", inputs="X Y")
 def _mod(step: Step) -> Variable:
     g = step.g
     x, y = aligned(step)
-
-    def remainder(a: ir.Value, b: ir.Value) -> ir.Value:
-        if not x.is_float:
-            return g.op("Mod", a, _divisor(step, "elementwise_mod", b))
-        # For floats, ONNX's takes the dividend's sign, and Paddle's the divisor's.
-        rest = g.op("Mod", a, b, fmod=1)
-        signs = g.op("Mul", g.op("Sign", rest), g.op("Sign", b))
-        has_wrong_sign = g.op("Less", signs, x.scalar(0))
-        return g.op("Where", has_wrong_sign, g.op("Add", rest, b), rest)
-
-    return step.by_rows(remainder, x, y)
+    divisor = _divisor(step, "elementwise_mod", y)
+    if not x.is_float:
+        return Variable(g.op("Mod", x.value, divisor), x.lod)
+    # For floats, ONNX's takes the dividend's sign, and Paddle's the divisor's.
+    rest = g.op("Mod", x.value, divisor, fmod=1)
+    signs = g.op("Mul", g.op("Sign", rest), g.op("Sign", divisor))
+    has_wrong_sign = g.op("Less", signs, x.scalar(0))
+    return Variable(g.op("Where", has_wrong_sign, g.op("Add", rest, divisor), rest), x.lod)
 
 
 @translates("sum")
 def _sum(step: Step) -> Variable:
-    def add_up(total: ir.Value, *terms: ir.Value) -> ir.Value:
-        for term in terms:
-            total = step.g.op("Add", total, term)
-        return total
-
-    return step.by_rows(add_up, *step.inputs["X"])
+    total = step["X"].value
+    for term in step.inputs["X"][1:]:
+        total = step.g.op("Add", total, term.value)
+    return Variable(total, step["X"].lod)
 
 
 @translates("scale", inputs="X ScaleTensor")
@@ -130,20 +118,17 @@ def _scale(step: Step) -> Variable:
         stages.reverse()
     if not stages:
         return x
-
-    def scaled(rows: ir.Value) -> ir.Value:
-        for op_type, operand in stages:
-            rows = g.op(op_type, rows, operand)
-        return rows
-
-    return step.by_rows(scaled, x)
+    result = x.value
+    for op_type, operand in stages:
+        result = g.op(op_type, result, operand)
+    return Variable(result, x.lod)
 
 
 @translates("pow", inputs="X FactorTensor")
 def _pow(step: Step) -> Variable:
     x = step["X"]
     exponent = step.scalar("factor", x.dtype, 1.0, slot="FactorTensor")
-    return step.by_rows(lambda rows: step.g.op("Pow", rows, exponent), x)
+    return Variable(step.g.op("Pow", x.value, exponent), x.lod)
 
 
 @translates("clip", inputs="X Min Max")
@@ -151,7 +136,7 @@ def _clip(step: Step) -> Variable:
     x = step["X"]
     lowest = step.scalar("min", x.dtype, slot="Min")
     highest = step.scalar("max", x.dtype, slot="Max")
-    return step.by_rows(lambda rows: step.g.op("Clip", rows, lowest, highest), x)
+    return Variable(step.g.op("Clip", x.value, lowest, highest), x.lod)
 
 
 def _drops_at_random(attributes: Attributes) -> bool:
@@ -169,4 +154,4 @@ def _dropout(step: Step) -> Variable:
     if step.attribute("dropout_implementation", "downgrade_in_infer") == "upscale_in_train":
         return x
     kept_share = x.scalar(1 - step.attribute("dropout_prob", 0.5))
-    return step.by_rows(lambda rows: step.g.op("Mul", rows, kept_share), x)
+    return Variable(step.g.op("Mul", x.value, kept_share), x.lod)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-import onnx_ir as ir
 
-from ortops._graph.idioms import cast
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._translators.elementwise import aligned
+from ortops.paddle._translators.elementwise import aligned, same_in_onnx
 from ortops.paddle._variable import UnsupportedError, Variable
 
 _EQUAL_WITHIN = 1e-8  # Paddle takes floats this close for equal.
@@ -22,44 +20,31 @@ _ORDERINGS = {
 }
 
 
-def _compare(op_type: str, step: Step) -> Variable:
-    return step.by_rows(lambda a, b: step.g.op(op_type, a, b), *aligned(step))
-
-
 for _name, _op_type in _ORDERINGS.items():
     _register = translates(_name, inputs="X Y")
-    _register(functools.partial(_compare, _op_type))
-
-
-def _are_equal(step: Step, a: ir.Value, b: ir.Value) -> ir.Value:
-    g = step.g
-    x = step["X"]
-    are_same = g.op("Equal", a, b)
-    if not x.is_float:
-        return are_same
-    distance = g.op("Abs", g.op("Sub", a, b))
-    return g.op("Or", are_same, g.op("Less", distance, x.scalar(_EQUAL_WITHIN)))
+    _register(functools.partial(same_in_onnx, _op_type))
 
 
 @translates("equal", inputs="X Y")
 def _equal(step: Step) -> Variable:
-    return step.by_rows(functools.partial(_are_equal, step), *aligned(step))
+    g = step.g
+    x, y = aligned(step)
+    are_same = g.op("Equal", x.value, y.value)
+    if x.is_float:
+        distance = g.op("Abs", g.op("Sub", x.value, y.value))
+        are_same = g.op("Or", are_same, g.op("Less", distance, x.scalar(_EQUAL_WITHIN)))
+    return Variable(are_same, x.lod)
 
 
 @translates("not_equal", inputs="X Y")
 def _not_equal(step: Step) -> Variable:
-    return step.by_rows(lambda a, b: step.g.op("Not", _are_equal(step, a, b)), *aligned(step))
+    return Variable(step.g.op("Not", _equal(step).value), step["X"].lod)
 
 
 def _logical(op_type: str, step: Step) -> Variable:
-    g = step.g
     operands = [step["X"]] if op_type == "Not" else aligned(step)
-
-    def combine(*values: ir.Value) -> ir.Value:
-        flags = [x if x.dtype == ir.DataType.BOOL else cast(g, x, ir.DataType.BOOL) for x in values]
-        return g.op(op_type, *flags)
-
-    return step.by_rows(combine, *operands)
+    flags = [step.cast(x, np.bool_) for x in operands]
+    return Variable(step.g.op(op_type, *flags), step["X"].lod)
 
 
 def _bitwise(op_type: str, step: Step) -> Variable:

@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.idioms import cast, column, flat, guarded, part
+from ortops._graph.idioms import cast, column, flat, guarded, join, part
 from ortops._graph.shapes import show
-from ortops.paddle._grid import never_empty
+from ortops._graph.writer import Writer
 from ortops.paddle._integers import with_shape
 from ortops.paddle._recurrent_weights import Weights, reorder_gates
 from ortops.paddle._step import Step
@@ -131,9 +131,9 @@ def _layer(
         safe_x = guarded(g, x, is_empty, "rnn: the input is empty")
         safe_lengths, safe_states = lengths, states
     else:
-        safe_x = never_empty(g, x, axes=2)
-        safe_lengths = lengths and never_empty(g, lengths, axes=1)
-        safe_states = [never_empty(g, state, axes=2) for state in states]
+        safe_x = _never_empty(g, x, axes=2)
+        safe_lengths = lengths and _never_empty(g, lengths, axes=1)
+        safe_states = [_never_empty(g, state, axes=2) for state in states]
 
     hidden, *last_states = g.op(
         cell.op_type,
@@ -165,3 +165,15 @@ def _layer(
         for initial, last in zip(states, last_states, strict=True)
     ]
     return [with_shape(hidden, [None, None, directions * size]), *last_states]
+
+
+def _never_empty(g: Writer, value: ir.Value, axes: int) -> ir.Value:
+    """Grows those of the first `axes` axes that have size 0 to 1."""
+    assert value.shape is not None
+    rank = len(value.shape)
+    is_empty = g.op("Equal", g.op("Shape", value, end=axes), 0)
+    growth = cast(g, is_empty, ir.DataType.INT64)
+    # Pad takes the amount before each axis, and then the amount after each.
+    grown = g.op("Pad", value, join(g, [0] * rank, growth, [0] * (rank - axes)))
+    grown.shape = ir.Shape([None] * axes + list(value.shape[axes:]))
+    return grown

@@ -84,7 +84,7 @@ def _transposed(step: Step, x: Variable) -> ir.Value:
 
 
 def _times_weight(step: Step, x: Variable, weight: ir.Value) -> Variable:
-    product = step.by_rows(lambda rows: step.g.op("MatMul", rows, weight), x)
+    product = Variable(step.g.op("MatMul", x.value, weight), x.lod)
     matrix = constant_of(weight)
     if x.rank == 2 and matrix is not None:
         product.affine = Affine(x, matrix, None)

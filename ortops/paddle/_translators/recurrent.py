@@ -1,23 +1,17 @@
-"""The gru and lstm of LoD models, as our packed ops or, for domain version 1, as ONNX's."""
+"""The gru and lstm of LoD models, as our packed ops."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops import build
-from ortops._graph.idioms import cast
 from ortops._graph.shapes import fits, show
-from ortops._graph.writer import Tensor
-from ortops.paddle._grid import from_grid, grid_of, never_empty
 from ortops.paddle._recurrent_weights import (
     GRU_GATES,
     LSTM_GATES,
-    Weights,
     gru_weights,
     hidden_size,
     lstm_weights,
@@ -52,9 +46,19 @@ def _gru(step: Step) -> Variable:
     weight = step.weight("Weight")
     bias = step.weight("Bias") if "Bias" in step else None
     fc = _projection(step, GRU_GATES * hidden_size(weight, GRU_GATES))
-    weights = gru_weights(fc.matrix, fc.bias, weight, bias, origin_mode=origin_mode)
-    activations = [gate_activation, step.attribute("activation", "tanh")]
-    return _write(step, _Recurrence("GRU", fc.source, weights, activations, ["H0"]))
+    matrix, recurrent, biases = gru_weights(
+        fc.matrix, fc.bias, weight, bias, origin_mode=origin_mode
+    )
+    hidden, _ = build.packed_gru(
+        step.g,
+        _project(step, fc.source, matrix[0]),
+        recurrent,
+        step.lod("Input").offsets,
+        bias=biases.reshape(2, -1).sum(0, keepdims=True),
+        initial_hidden=_initial_state(step, "H0"),
+        **_attributes(step, gate_activation, step.attribute("activation", "tanh")),
+    )
+    return Variable(hidden, step.lod("Input"))
 
 
 @translates(
@@ -70,16 +74,25 @@ def _lstm(step: Step) -> Variable:
     size = hidden_size(weight, LSTM_GATES)
     bias, peepholes = np.split(step.weight("Bias").ravel(), [LSTM_GATES * size])
     fc = _projection(step, LSTM_GATES * size)
-    weights = lstm_weights(fc.matrix, fc.bias, weight, bias)
+    matrix, recurrent, biases = lstm_weights(fc.matrix, fc.bias, weight, bias)
 
     has_peepholes = step.attribute("use_peepholes", True)
-    peeping = peephole_weights(peepholes, size) if has_peepholes else None
     activations = [
         step.attribute("gate_activation", "sigmoid"),
         step.attribute("candidate_activation", "tanh"),
         step.attribute("cell_activation", "tanh"),
     ]
-    return _write(step, _Recurrence("LSTM", fc.source, weights, activations, ["H0", "C0"], peeping))
+    hidden, _, _ = build.packed_lstm(
+        step.g,
+        step.g.op("Add", _project(step, fc.source, matrix[0]), biases.reshape(2, -1).sum(0)),
+        recurrent,
+        step.lod("Input").offsets,
+        initial_hidden=_initial_state(step, "H0"),
+        initial_cell=_initial_state(step, "C0"),
+        peepholes=peephole_weights(peepholes, size) if has_peepholes else None,
+        **_attributes(step, *activations),
+    )
+    return Variable(hidden, step.lod("Input"))
 
 
 def _projection(step: Step, units: int) -> Affine:
@@ -93,20 +106,8 @@ def _projection(step: Step, units: int) -> Affine:
     return Affine(x, np.eye(units, dtype=np.float32), None)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Recurrence:
-    """In ONNX's terms."""
-
-    op_type: str
-    x: Variable
-    weights: Weights
-    activations: Sequence[str]  # As Paddle names them.
-    state_slots: Sequence[str]
-    peepholes: np.ndarray | None = None
-
-
-def _write(step: Step, layer: _Recurrence) -> Variable:
-    names = [_ACTIVATIONS[name] for name in layer.activations]
+def _attributes(step: Step, *activations: str) -> dict[str, Any]:
+    names = [_ACTIVATIONS[name] for name in activations]
     identities = names.count("Affine")  # Each is 1 * x + 0, and takes an alpha and a beta.
     attributes: dict[str, Any] = {
         "direction": "reverse" if step.attribute("is_reverse", False) else "forward",
@@ -115,47 +116,12 @@ def _write(step: Step, layer: _Recurrence) -> Variable:
     if identities:
         attributes["activation_alpha"] = [1.0] * identities
         attributes["activation_beta"] = [0.0] * identities
-    if step.settings.stays_packed:
-        return _on_rows(step, layer, attributes)
-    return _on_grid(step, layer, attributes)
+    return attributes
 
 
-def _initial_states(step: Step, layer: _Recurrence) -> Iterator[ir.Value | None]:
-    for slot in layer.state_slots:
-        if slot not in step:
-            yield None
-            continue
-        state = step[slot].value
-        if not step.settings.stays_packed:
-            state = never_empty(step.g, state, axes=1)
-        yield step.g.op("Unsqueeze", state, [0])  # The axis of directions.
-
-
-def _on_rows(step: Step, layer: _Recurrence, attributes: dict[str, Any]) -> Variable:
-    g = step.g
-    lod = step.lod("Input")
-    input_weight, weight, biases = layer.weights
-    bias = biases.reshape(2, -1).sum(0, keepdims=True)
-    projected = _project(step, layer.x, input_weight[0])
-    if layer.op_type == "GRU":
-        (initial,) = _initial_states(step, layer)
-        hidden, _ = build.packed_gru(
-            g, projected, weight, lod.offsets, bias=bias, initial_hidden=initial, **attributes
-        )
-        return Variable(hidden, lod)
-
-    initial_hidden, initial_cell = _initial_states(step, layer)
-    hidden, _, _ = build.packed_lstm(
-        g,
-        g.op("Add", projected, bias[0]),
-        weight,
-        lod.offsets,
-        initial_hidden=initial_hidden,
-        initial_cell=initial_cell,
-        peepholes=layer.peepholes,
-        **attributes,
-    )
-    return Variable(hidden, lod)
+def _initial_state(step: Step, slot: str) -> ir.Value | None:
+    """With an axis for the one direction."""
+    return step.g.op("Unsqueeze", step[slot].value, [0]) if slot in step else None
 
 
 def _project(step: Step, x: Variable, weight: np.ndarray) -> ir.Value:
@@ -167,25 +133,3 @@ def _project(step: Step, x: Variable, weight: np.ndarray) -> ir.Value:
         raise ValueError(f"Input has shape {show(x.shape)}, but must be [N,{len(weight)}]")
     moved = g.op("Gather", x.value, np.abs(weight).argmax(1), axis=1)
     return g.op("Mul", moved, weight.sum(1))
-
-
-def _on_grid(step: Step, layer: _Recurrence, attributes: dict[str, Any]) -> Variable:
-    g = step.g
-    lod = step.lod("Input")
-    grid = grid_of(g, layer.x)
-    assert lod.lengths is not None
-    _, recurrent_weight, _ = layer.weights
-    last_inputs: list[Tensor | None] = list(_initial_states(step, layer))
-    if layer.peepholes is not None:
-        last_inputs.append(layer.peepholes)
-    hidden = g.op(
-        layer.op_type,
-        grid,
-        *layer.weights,
-        cast(g, lod.lengths, ir.DataType.INT32),
-        *last_inputs,
-        hidden_size=recurrent_weight.shape[-1],
-        **attributes,
-    )
-    without_directions = g.op("Squeeze", hidden, [1])
-    return from_grid(g, without_directions, lod)

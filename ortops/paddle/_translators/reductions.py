@@ -124,24 +124,21 @@ def _arg_max(step: Step) -> Variable:
     return Variable(step.cast(Variable(best), step.dtype("dtype", np.int64)))
 
 
-def _softmax(is_logarithm: bool, step: Step) -> Variable:
+@translates("softmax")
+def _softmax(step: Step) -> Variable:
+    x = step["X"]
+    axis = x.axis(step.attribute("axis", -1)) - x.rank
+    return Variable(step.g.op("Softmax", x.value, axis=axis), x.lod)
+
+
+@translates("log_softmax")
+def _log_softmax(step: Step) -> Variable:
     g = step.g
     x = step["X"]
     axis = x.axis(step.attribute("axis", -1)) - x.rank
-
-    def normalise(logits: ir.Value) -> ir.Value:
-        if not is_logarithm:  # Here the floor moves no result by more than 2e-28.
-            return g.op("Softmax", logits, axis=axis)
-        shifted = g.op("Sub", logits, reduce(g, "Max", logits, axis, keepdims=True))
-        return g.op("LogSoftmax", g.op("Max", shifted, x.scalar(_LOWEST_SHIFTED)), axis=axis)
-
-    if axis == -x.rank:  # It mixes the rows.
-        return Variable(normalise(x.value), x.lod)
-    return step.by_rows(normalise, x)
-
-
-translates("softmax")(functools.partial(_softmax, False))
-translates("log_softmax")(functools.partial(_softmax, True))
+    shifted = g.op("Sub", x.value, reduce(g, "Max", x.value, axis, keepdims=True))
+    floored = g.op("Max", shifted, x.scalar(_LOWEST_SHIFTED))
+    return Variable(g.op("LogSoftmax", floored, axis=axis), x.lod)
 
 
 @translates("layer_norm", inputs="X Scale Bias", outputs="Y")

@@ -44,10 +44,10 @@ def _concat(step: Step) -> Variable:
     pieces = step.inputs["X"]
     given_axes = known_integers(step, "axis", "AxisTensor")
     axis = first.axis(given_axes[0] if given_axes else 0)
+    rows = g.op("Concat", *(piece.value for piece in pieces), axis=axis - first.rank if axis else 0)
     if axis > 0:
-        return step.by_rows(lambda *rows: g.op("Concat", *rows, axis=axis - first.rank), *pieces)
+        return Variable(rows, first.lod)
 
-    rows = g.op("Concat", *(piece.value for piece in pieces), axis=0)
     lods = [piece.lod for piece in pieces if piece.lod is not None]
     if len(lods) < len(pieces):
         return Variable(rows)
