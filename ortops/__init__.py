@@ -7,6 +7,11 @@ import importlib as _importlib
 import sys as _sys
 import types as _types
 
+from ortops import _process
+
+if _process.is_the_command():
+    _process.start_command()
+
 from ortops import _ops, build, lod, transitions
 from ortops._api import (
     attach_crf,
@@ -16,13 +21,13 @@ from ortops._api import (
     lower,
     remove_padding,
     save,
-    session,
 )
 from ortops._ops import schemas as _schemas
 from ortops._ops.spec import DOMAIN
 from ortops._runtime.extensions import kernels as _extensions
 from ortops._runtime.native import get_library_path
 from ortops._runtime.reference import reference_ops
+from ortops._runtime.sessions import session
 from ortops._tagger import Entity, Tagger, Word
 
 OPSET_VERSION = _ops.newest_version()

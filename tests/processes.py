@@ -65,11 +65,15 @@ for path in sys.argv[1:]:
     return python(f"import {importer}{CAP_MEMORY}{source}", *paths).splitlines()
 
 
-def python(source, *arguments, cwd=None, env=None, with_torch=False, fresh=False):
-    """Returns what the source printed. Its process must exit cleanly.
+def python(source, *arguments, **options):
+    """Returns what the source printed. Its process must exit cleanly."""
+    done = outcome(source, *arguments, **options)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout
 
-    It can import `tests`, and has `sys`. Unless `fresh`, it starts with onnx already imported.
-    """
+
+def outcome(source, *arguments, cwd=None, env=None, with_torch=False, fresh=False):
+    """The source can import `tests`, and has `sys`. Unless `fresh`, onnx is already imported."""
     prelude = f"import sys; sys.path.append({str(ROOT)!r})\n"
     if not with_torch:
         prelude += HIDE_TORCH
@@ -77,10 +81,7 @@ def python(source, *arguments, cwd=None, env=None, with_torch=False, fresh=False
     arguments = list(map(str, arguments))
     if fresh or sys.platform != "linux":
         command = [sys.executable, "-c", source, *arguments]
-        done = subprocess.run(
+        return subprocess.run(
             command, cwd=cwd, env=env, capture_output=True, text=True, timeout=TIMEOUT
         )
-    else:
-        done = _forked(source, arguments, cwd, env)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
-    return done.stdout
+    return _forked(source, arguments, cwd, env)

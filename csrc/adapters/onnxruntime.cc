@@ -1,6 +1,7 @@
 // RegisterCustomOps: offers every op to ONNX Runtime.
 #include <map>
 #include <mutex>
+#include <string>
 
 #include "adapters/ort_kernel.h"
 #include "adapters/ort_status.h"
@@ -92,14 +93,18 @@ const Domain& domain_for(const OrtApi* table) {
   return domains->try_emplace(table, table).first->second;
 }
 
-// Adding a domain twice would spoil the options for every later session.
+// Adding a domain twice would spoil the options for every later session, so they are marked. An odd
+// number of marks says that they have it. Options that Python takes from a session keep their marks
+// but lose the domain, and no mark can be removed, so ortops.session then adds one.
 void add_domain_once(const Api& api, const OrtApi* table, OrtSessionOptions* options) {
-  constexpr const char* kMarker = "ortops.registered";
-  int is_marked = 0;
-  check(api, api.HasSessionConfigEntry(options, kMarker, &is_marked));
-  if (is_marked) return;
+  const auto mark = [](int number) { return "ortops.mark." + std::to_string(number); };
+  int count = 0;
+  for (int is_set = 1; is_set; count += is_set) {
+    check(api, api.HasSessionConfigEntry(options, mark(count).c_str(), &is_set));
+  }
+  if (count % 2 == 1) return;
   check(api, api.AddCustomOpDomain(options, domain_for(table).handle));
-  check(api, api.AddSessionConfigEntry(options, kMarker, "1"));
+  check(api, api.AddSessionConfigEntry(options, mark(count).c_str(), "1"));
 }
 
 OrtStatus* refuse_old_runtime(const ApiBase& base) {

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import importlib.metadata
 import sys
-import warnings
 from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
@@ -13,6 +13,7 @@ import onnxruntime
 
 from ortops._cli import attach, check, convert, export, lib_path, lower, remove_padding, tag, verify
 from ortops._cli._common import check_output, one_line
+from ortops._process import catch_ctrl_c
 from ortops._runtime.hosting import ONLY_FATAL
 from ortops._text import set_output_encodings
 
@@ -32,13 +33,15 @@ _INTERRUPTED = 130
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+        self.exit(2, f"{self.prog}: {one_line(message)} (see --help)\n")
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="ortops", description="CRF decoding and ragged-sequence operators for ONNX Runtime."
     )
+    version = importlib.metadata.version("ortops")
+    parser.add_argument("--version", action="version", version=f"ortops {version}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         _declare(commands.add_parser(name, help=module.__doc__), module)
@@ -60,10 +63,6 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(argv[1:])
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"ortops: warning: {message}", file=sys.stderr)
-
-
 def _reason(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
@@ -76,10 +75,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # It would log each error as well as raise it.
     onnxruntime.set_default_logger_severity(ONLY_FATAL)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            check_output(arguments)
-            arguments.run(arguments)
+        catch_ctrl_c()
+        check_output(arguments)
+        arguments.run(arguments)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception as error:  # ONNX Runtime's errors have no narrower base class.

@@ -3,39 +3,40 @@
 from __future__ import annotations
 
 import argparse
-import zipfile
+import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import onnx_ir as ir
 
-from ortops._api.models import embed_fallback_in_place
+from ortops._api import embed_fallback_in_place
 from ortops._graph.load import data_files, load
 from ortops._graph.save import check_target, write
+from ortops._passes.report import Report
+
+# Those that steer a terminal, end a line, or turn the text's direction.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def escaped(text: str, keep: str = "") -> str:
+    """With control characters as JSON spells them."""
+
+    def spell(match: re.Match[str]) -> str:
+        return match[0] if match[0] in keep else f"\\u{ord(match[0]):04x}"
+
+    return _CONTROL.sub(spell, text)
 
 
 def one_line(message: object) -> str:
-    return " ".join(str(message).split())
+    return escaped(" ".join(str(message).split()))
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The one array of a .npy file is named ""."""
-    try:
-        loaded = np.load(path)
-        if isinstance(loaded, np.ndarray):
-            return {"": loaded}
-        with loaded:
-            return dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        if "Object arrays" in str(error):
-            raise ValueError(
-                f"{path} holds Python objects, such as lists of different lengths; pad them to "
-                "one array, as the model does (a path with 0, unless pad_value was given)"
-            ) from None
-        raise ValueError(
-            f"{path} is not a NumPy .npy or .npz file of plain arrays, or is truncated"
-        ) from None
+def print_report(report: Report) -> None:
+    for line in report.lines:
+        print(one_line(line))
+    for message in report.warnings:
+        print(f"ortops: warning: {one_line(message)}", file=sys.stderr)
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,4 +75,4 @@ def write_output(
         embed_fallback_in_place(model)
     write(model, arguments.output)
     outputs = ", ".join(value.name or "" for value in model.graph.outputs)
-    print(f"wrote {arguments.output}, with outputs {outputs}")
+    print(one_line(f"wrote {arguments.output}, with outputs {outputs}"))

@@ -6,10 +6,17 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from ortops._api.attach import attach_in_place
 from ortops._cli._attach_flags import add_attach_flags, attach_options
-from ortops._cli._common import add_output_arguments, load_to_rewrite, write_output
+from ortops._cli._common import (
+    add_output_arguments,
+    load_to_rewrite,
+    one_line,
+    print_report,
+    write_output,
+)
 from ortops._labels.reading import labels_file, read_labels
+from ortops._passes.attach import attach
+from ortops._runtime.missing_types import fill_types_if_possible
 from ortops._signature.tokenizer import tokenizer_file
 from ortops._weights.crf_layer import read_transition
 from ortops._weights.files import weight_file
@@ -53,9 +60,8 @@ def run(arguments: argparse.Namespace) -> None:
         weights = weight_file(arguments.transition)
         also_read.append(weights)
         transition, source = read_transition(weights, labels, arguments.layout, arguments.layer)
-        print(f"transition: {source}")
+        print(one_line(f"transition: {source}"))
 
-    choices = attach_in_place(model, transition, dataclasses.replace(options, labels=labels))
-    for topic, choice in choices.items():
-        print(f"{topic}: {choice}")
+    options = dataclasses.replace(options, labels=labels)
+    print_report(attach(model, transition, options, fill_types_if_possible).report)
     write_output(model, arguments, also_read=also_read)

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 from ortops import _api
+from ortops._cli._common import one_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,4 +15,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     _api.check(arguments.model)
-    print(f"{arguments.model}: ok")
+    print(one_line(f"{arguments.model}: ok"))

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import json
 from pathlib import Path
 
-from ortops import crfsuite, paddle
-from ortops._cli._common import add_output_arguments, write_output
+from ortops import crfsuite
+from ortops._cli._common import add_output_arguments, print_report, write_output
 from ortops._graph.load import load
 from ortops._graph.save import check_target
+from ortops._passes.report import Report
+from ortops._signature.metadata import stored_labels
 from ortops.crfsuite._model_file import MAGIC
+from ortops.paddle._convert import convert_with_report
 from ortops.paddle._files import locate, read_program
 
 # For each format, the options of its `convert`, and the flag that sets each.
@@ -53,12 +57,13 @@ def run(arguments: argparse.Namespace) -> None:
     sources = [path] if is_crfsuite else _paddle_files(path)
     check_target(arguments.output, sources)
     if is_crfsuite:
-        converted = crfsuite.convert(path, **_options_for("CRFsuite", arguments))
+        model = load(crfsuite.convert(path, **_options_for("CRFsuite", arguments)))
+        report = Report()
+        report.add("labels", json.dumps(stored_labels(model), ensure_ascii=False))
     else:
-        converted = paddle.convert(path, **_options_for("Paddle", arguments))
-    model = load(converted)
-    if labels := model.metadata_props.get("ortops.labels"):
-        print(f"labels: {labels}")
+        converted, report = convert_with_report(path, **_options_for("Paddle", arguments))
+        model = load(converted)
+    print_report(report)
     write_output(model, arguments, also_read=sources)
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import sys
 from pathlib import Path
 
-from ortops._cli._common import add_output_arguments, write_output
+from ortops._cli._common import add_output_arguments, print_report, write_output
 from ortops._graph.load import load
 from ortops._graph.save import check_target
 from ortops._labels.reading import labels_file
@@ -38,21 +37,16 @@ def run(arguments: argparse.Namespace) -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        from ortops.torch import export_pretrained
+        from ortops.torch._pretrained import export_pretrained_with_report
     except ImportError as error:
         missing = getattr(error.__cause__, "name", "torch")
         raise ImportError(f'export needs {missing}; install ortops with its "ner" extra') from None
 
-    exported = export_pretrained(
-        arguments.source,
-        int8=arguments.int8,
-        labels=arguments.labels,
-        scheme=arguments.scheme,
-        outside=arguments.outside,
+    exported, report = export_pretrained_with_report(
+        arguments.source, arguments.int8, arguments.labels, arguments.scheme, arguments.outside
     )
-    model = load(exported)
-    print(f"labels: {', '.join(json.loads(model.metadata_props['ortops.labels']))}")
-    write_output(model, arguments)
+    print_report(report)
+    write_output(load(exported), arguments)
 
 
 def _sources(arguments: argparse.Namespace) -> list[Path]:

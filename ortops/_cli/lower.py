@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ortops._api.models import lower_in_place
+from ortops._api import lower_in_place
 from ortops._cli._common import add_output_arguments, load_to_rewrite, write_output
 
 

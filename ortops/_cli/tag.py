@@ -14,9 +14,9 @@ from pathlib import Path
 import onnxruntime
 from tqdm import tqdm
 
-from ortops._api import BACKENDS
 from ortops._cli._formats import FORMATS
 from ortops._cli._texts import STANDARD_INPUT, TextReader
+from ortops._runtime.sessions import BACKENDS
 from ortops._tagger.pipeline import DEFAULT_WINDOW, Pipeline
 
 _SECONDS_BEFORE_BAR = 1
@@ -82,6 +82,8 @@ def _tag_files(arguments: argparse.Namespace) -> None:
 
     in_terminal = sys.stdout.isatty()
     render = FORMATS[arguments.format or ("highlight" if in_terminal else "jsonl")]
+    if arguments.format != "conll":
+        pipeline.require_entities()
     reader = TextReader(arguments.whole, arguments.encoding)
     with _progress_bar(files) as bar:
         for batch in itertools.chain.from_iterable(map(reader.batches, files)):

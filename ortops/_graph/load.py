@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 import uuid
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from ortops._graph.stored import Source, StoredTensor, replace_tensors
 ModelLike = onnx.ModelProto | str | os.PathLike | bytes
 
 _DATA_FILES = "ortops.data_files"
+_CLOSED_TO = "ortops.closed_to"
 _OWN_FILE = f"#{uuid.uuid4()}"  # A location that no model can have.
 
 
@@ -58,7 +60,15 @@ def load(model: ModelLike, *, to_rewrite: bool = True) -> ir.Model:
         find(ir.serde.deserialize_tensor(sparse.values))
         find(ir.serde.deserialize_tensor(sparse.indices))
     loaded.meta[_DATA_FILES] = set(files.paths)
+    loaded.meta[_CLOSED_TO] = 0
+    for file in filter(os.path.isfile, [*files.paths, *([path] if path else [])]):
+        loaded.meta[_CLOSED_TO] |= ~file.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)
     return loaded
+
+
+def closed_to(model: ir.Model) -> int:
+    """The permissions of the group and of others that any of the model's files withheld."""
+    return model.meta.get(_CLOSED_TO, 0)
 
 
 def data_files(model: ir.Model) -> set[Path]:

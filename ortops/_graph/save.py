@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-import tempfile
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
-from ortops._graph.load import data_files, first_cause
+from ortops._graph.load import closed_to, data_files, first_cause
 from ortops._graph.stored import StoredTensor, replace_tensors
 from ortops._graph.walk import tensors_of
+from ortops._process import scratch_folder
 
 _LARGEST_FILE = 2**31 - 2**26  # Protobuf's limit, less room for the graph.
 _SMALL_BYTES = 1024  # Shapes and axes, which inference cannot read from a data file.
@@ -64,14 +65,17 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
     """Atomically. A model that is over 2 GB, or that came with external data, gets a data file."""
     check_target(path, data_files(model))
     target = Path(os.path.realpath(path))
-    with _drafts_in(target.parent) as drafts, contextlib.ExitStack() as undo:
-        draft = Path(drafts, target.name)
+    with scratch_folder(target.parent) as drafts, contextlib.ExitStack() as undo:
+        draft = drafts / target.name
+        draft.touch()
+        # The model's weights are for no more eyes than they were, or than those it replaces.
+        mode = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
+        data_mode = mode & ~closed_to(model)
         if any(map(_is_external, tensors_of(model))) or not fits_one_file(model):
-            _write_with_data(model, draft, Path(path), undo)
+            _write_with_data(model, draft, Path(path), data_mode, undo)
         else:
             draft.write_bytes(to_proto(model).SerializeToString())
-        if target.exists():
-            shutil.copymode(target, draft)
+        draft.chmod(mode if target.exists() else data_mode)
         try:
             os.replace(draft, target)
         except PermissionError as error:
@@ -79,7 +83,6 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
             raise PermissionError(
                 f"cannot write {path}: {error.strerror}; perhaps {cause}"
             ) from None
-        undo.pop_all()
 
 
 def _is_external(tensor: ir.TensorProtocol) -> bool:
@@ -88,11 +91,9 @@ def _is_external(tensor: ir.TensorProtocol) -> bool:
     return isinstance(tensor, ir.ExternalTensor)
 
 
-def _drafts_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(dir=folder, prefix=".ortops-")
-
-
-def _write_with_data(model: ir.Model, draft: Path, path: Path, undo: contextlib.ExitStack) -> None:
+def _write_with_data(
+    model: ir.Model, draft: Path, path: Path, mode: int, undo: contextlib.ExitStack
+) -> None:
     """Readers look for data beside the path that they are given, be it a symlink or its target."""
     beside_target = draft.parent.parent
     beside_path = Path(os.path.realpath(path.parent))
@@ -101,12 +102,19 @@ def _write_with_data(model: ir.Model, draft: Path, path: Path, undo: contextlib.
     data = draft.with_name(name)
     if not data.exists() or not data.stat().st_size:
         return  # Every tensor was small.
+    data.chmod(mode)
+
+    @undo.callback
+    def remove_unless_in_use() -> None:
+        if draft.exists():
+            for folder in (beside_target, beside_path):
+                (folder / name).unlink(missing_ok=True)
+
     if beside_path != beside_target:
         # A copy, since onnx.load refuses data that is a link of either kind.
-        undo.callback((beside_path / name).unlink, missing_ok=True)
-        shutil.copyfile(data, beside_path / name)
+        with scratch_folder(beside_path) as drafts:
+            os.replace(shutil.copy(data, drafts), beside_path / name)
     os.replace(data, beside_target / name)
-    undo.callback((beside_target / name).unlink)
 
 
 def _unused_data_name(model_name: str, folders: list[Path]) -> str:

@@ -5,6 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 import onnx_ir as ir
+import onnx_ir.passes.common
+
+RECURRENCES = ("RNN", "GRU", "LSTM", "DynamicQuantizeLSTM")
+SEQUENCE_LENS = 4  # The same input in all of them.
+_MOST_NODES_NAMED = 5
+_KEEP_A_CONSTANT = ("Cast", "CastLike", "DequantizeLinear", "Expand", "Identity", "Unsqueeze")
 
 
 def roots_of(model: ir.Model) -> list[ir.Graph]:
@@ -44,12 +50,15 @@ def fed_inputs(graph: ir.Graph) -> list[ir.Value]:
     return [value for value in graph.inputs if not value.is_initializer()]
 
 
-def _nested(node: ir.Node) -> Iterator[ir.Node]:
+def _subgraphs(node: ir.Node) -> list[ir.Graph]:
+    return [each.value for each in node.attributes.values() if each.type == ir.AttributeType.GRAPH]
+
+
+def nested(node: ir.Node) -> Iterator[ir.Node]:
     """The node, and all those in its subgraphs."""
     yield node
-    for attribute in node.attributes.values():
-        if attribute.type == ir.AttributeType.GRAPH:
-            yield from attribute.value.all_nodes()
+    for graph in _subgraphs(node):
+        yield from graph.all_nodes()
 
 
 def nodes_behind(value: ir.Value) -> list[ir.Node]:
@@ -63,21 +72,47 @@ def nodes_behind(value: ir.Value) -> list[ir.Node]:
         producer = waiting.pop().producer()
         if producer is None or producer in found:
             continue
-        for node in _nested(producer):
+        for node in nested(producer):
             found[node] = None
             waiting += [each for each in node.inputs if each is not None]
     return list(reversed(found))
 
 
-def dependents(graph: ir.Graph, sources: Iterable[ir.Value]) -> set[ir.Value]:
+def dependents(
+    graph: ir.Graph, sources: Iterable[ir.Value], *, by_shape_too: bool = False
+) -> set[ir.Value]:
     """The sources, and the values whose contents depend on theirs. The graph is sorted."""
     found = set(sources)
     for outer in graph:
-        for node in _nested(outer):
+        for node in nested(outer):
             reads_only_shapes = node.domain == "" and node.op_type in ("Shape", "Size")
-            if not reads_only_shapes and any(value in found for value in node.inputs):
+            reads = [] if reads_only_shapes and not by_shape_too else list(node.inputs)
+            reads += [value for inner in _subgraphs(node) for value in inner.outputs]
+            if any(value in found for value in reads):
                 found.update(node.outputs, outer.outputs)
     return found
+
+
+def stored_behind(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """The constant that a value holds, perhaps in another type or repeated."""
+    node = None if value is None else value.producer()
+    if value is None or value.is_graph_input():  # An initializer there is only a default.
+        return None
+    if node is not None and any(each.is_ref() for each in node.attributes.values()):
+        return None
+    if node is not None and node.op_type in _KEEP_A_CONSTANT:
+        return stored_behind(node.inputs[0])
+    if node is not None and node.op_type == "ConstantOfShape":
+        return node.attributes.get_tensor("value") or ir.tensor(0.0)
+    return ir.convenience.get_const_tensor(value)
+
+
+def drop_unused_inputs(model: ir.Model) -> None:
+    """And the nodes that no output needs."""
+    onnx_ir.passes.common.RemoveUnusedNodesPass()(model)
+    for value in fed_inputs(model.graph):
+        if not value.uses():
+            model.graph.inputs.remove(value)
 
 
 def describe(node: ir.Node) -> str:
@@ -85,6 +120,12 @@ def describe(node: ir.Node) -> str:
         return f"node {node.name!r}"
     first_output = next((value.name for value in node.outputs if value.name), "")
     return f"the node that makes {first_output!r}"
+
+
+def named(nodes: Sequence[ir.Node]) -> str:
+    names = [f"{node.op_type} ({describe(node)})" for node in nodes[:_MOST_NODES_NAMED]]
+    more = len(nodes) - len(names)
+    return ", ".join(names) + (f" and {more} more" if more else "")
 
 
 def replace_node(node: ir.Node, new_nodes: Sequence[ir.Node], results: Sequence[ir.Value]) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import warnings
 from collections.abc import Iterator, Set
 
 import numpy as np
@@ -34,7 +33,7 @@ class _Grammar:
 def _grammar(present: Set[TagRole], scheme: str | None) -> _Grammar:
     """Where a letter is missing, those that are there take over its job."""
     letters = present
-    if scheme is not None:
+    if scheme is not None and present != {TagRole.INSIDE}:
         letters = {TagRole(1 + at) for at in range(len(LETTERS[scheme]))}
     first = {TagRole.BEGIN, TagRole.SINGLE}
     if TagRole.BEGIN not in letters or scheme == "IOB1":
@@ -78,9 +77,16 @@ def _allowed(tagging: Tagging, grammars: list[_Grammar]) -> np.ndarray:
     return np.vstack([may_start, may_stop, moves])
 
 
-def _doubts(tagging: Tagging, grammars: list[_Grammar]) -> Iterator[str]:
-    """What the constraints make impossible, and what they may have got wrong."""
-    under = f"under {tagging.scheme}" if tagging.scheme else "with these labels"
+def _check_reachable(tagging: Tagging, grammars: list[_Grammar]) -> None:
+    """The model may give a label that the constraints rule out, and its entity is then lost."""
+    named = list(zip(map(repr, tagging.entity_types), grammars, strict=True))
+    only_inside = [name for name, each in named if each.roles == {TagRole.INSIDE}]
+    with_begin = [name for name, each in named if each.roles == {TagRole.BEGIN, TagRole.INSIDE}]
+    if tagging.scheme is None and only_inside and with_begin:
+        raise ValueError(
+            f"entities of type {', '.join(only_inside)} start with I, as they have no B. If those "
+            f"of type {', '.join(with_begin)} do too, pass scheme='IOB1' (--scheme), and else 'BIO'"
+        )
     usable = [
         {role for n in _LENGTHS for roles in each.entities(n) for role in roles}
         for each in grammars
@@ -91,33 +97,28 @@ def _doubts(tagging: Tagging, grammars: list[_Grammar]) -> Iterator[str]:
         if kind != NO_TYPE and role not in usable[kind]
     ]
     if stranded:
-        hint = "; if entities start with I, pass scheme='IOB1'" if tagging.scheme == "BIO" else ""
-        yield f"{under}, no path can reach {', '.join(stranded)}{hint}"
+        raise ValueError(
+            f"under {tagging.describe()}, no path can reach {', '.join(stranded)}. Name another "
+            "scheme= (--scheme) or none, or name labels that are never given in outside= "
+            "(--outside)"
+        )
 
-    named = list(zip(map(repr, tagging.entity_types), grammars, strict=True))
+
+def impossible_lengths(tagging: Tagging) -> Iterator[str]:
+    """In words, those for which some type lacks a letter."""
     # A type with one label, B or S, says by that that its entities have one token.
     longer = [
         (name, each)
-        for name, each in named
+        for name, each in zip(map(repr, tagging.entity_types), _grammars(tagging), strict=True)
         if each.roles not in ({TagRole.BEGIN}, {TagRole.SINGLE})
     ]
     for length, words in _LENGTHS.items():
         if lacking := [name for name, each in longer if not any(each.entities(length))]:
-            yield f"{under}, no entity of type {', '.join(lacking)} can have {words}"
-
-    only_inside = [name for name, each in named if each.roles == {TagRole.INSIDE}]
-    with_begin = [name for name, each in named if each.roles == {TagRole.BEGIN, TagRole.INSIDE}]
-    if tagging.scheme is None and only_inside and with_begin:
-        yield (
-            f"entities of type {', '.join(only_inside)} start with I, but those of type "
-            f"{', '.join(with_begin)} are made to start with B; "
-            "if all entities start with I, pass scheme='IOB1'"
-        )
+            yield f"no entity of type {', '.join(lacking)} can have {words}"
 
 
 def allowed_moves(tagging: Tagging) -> np.ndarray:
     """Flags [K+2,K], laid out like a transition."""
     grammars = _grammars(tagging)
-    for doubt in _doubts(tagging, grammars):
-        warnings.warn(doubt, stacklevel=2)
+    _check_reachable(tagging, grammars)
     return _allowed(tagging, grammars)

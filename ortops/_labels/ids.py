@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
@@ -41,9 +40,7 @@ def _remedy(ids: Collection[int]) -> str:
 
 
 def in_id_order(pairs: Iterable[tuple[object, Label]], source: str) -> list[Label]:
-    """Where an id is given twice, as in LAC's tag.dic, the later label counts, as it does there."""
     by_id: dict[int, Label] = {}
-    replaced = []
     for written, label in pairs:
         number = as_id(written)
         if number is None:
@@ -51,16 +48,14 @@ def in_id_order(pairs: Iterable[tuple[object, Label]], source: str) -> list[Labe
                 f"{source}: {label!r} has the id {written!r}, which is not a whole number"
             )
         if by_id.get(number, label) != label:
-            replaced.append(f"{number} is {label!r}, not {by_id[number]!r}")
+            raise ValueError(
+                f"{source} gives the id {number} to both {by_id[number]!r} and {label!r}; "
+                "keep only the label that the model was trained with"
+            )
         by_id[number] = label
     if missing := set(range(len(by_id))) - by_id.keys():
         raise ValueError(
             f"{source}: ids must run from 0 to {len(by_id) - 1}, each once, "
             f"but {min(missing)} is missing. {_remedy(by_id.keys())}"
         )
-    if replaced:
-        message = (
-            f"{source} gives some ids twice, and the later label counts: {'; '.join(replaced)}"
-        )
-        warnings.warn(message, stacklevel=2)
     return [by_id[number] for number in range(len(by_id))]

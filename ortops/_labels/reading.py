@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import json
 import os
 import re
@@ -70,12 +69,28 @@ def _from_file(path: Path) -> list[Any]:
 
 
 def _parse(text: str, source: str) -> object:
+    def unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+        """Both parsers would let the later value count."""
+        mapping = dict(pairs)
+        for key, value in pairs:
+            if mapping[key] != value:
+                raise ValueError(f"{source} gives {key!r} twice; keep only the one that counts")
+        return mapping
+
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        with contextlib.suppress(ValueError, SyntaxError, TypeError):
-            return ast.literal_eval(text)
-        raise ValueError(f"{source} is not valid JSON, nor a Python literal: {error}") from None
+        problem = f"{source} is not valid JSON, nor a Python literal: {error}"
+    try:
+        tree = ast.parse(text, mode="eval")
+        parsed = ast.literal_eval(tree)
+    except (ValueError, SyntaxError, TypeError):
+        raise ValueError(problem) from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Dict):
+            pairs: Any = zip(node.keys, node.values, strict=True)
+            unique([(ast.literal_eval(key), ast.literal_eval(value)) for key, value in pairs])
+    return parsed
 
 
 def _from_parsed(parsed: object, source: str) -> list[Any]:

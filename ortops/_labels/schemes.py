@@ -31,7 +31,10 @@ _ROLES = {
 _BRACKETED = re.compile(r"\[.*\]|<.*>", re.DOTALL)
 _PREFIX = re.compile(r"(?P<letter>[A-Za-z])(?:[-_](?P<type>.*))?", re.DOTALL)
 _SUFFIX = re.compile(r"(?:(?P<type>.*)[-_])?(?P<letter>[A-Za-z])", re.DOTALL)
-_PLACEHOLDER = re.compile(r"LABEL_\d+")
+_PLACEHOLDER = re.compile(r"(label|class|tag)?[ _-]?\d+", re.IGNORECASE)
+_LIKE_OUTSIDE = re.compile(
+    r"0|-|_|n/?a|nil|null|other|out(side)?|no(ne|n?t?[ _-].*)?", re.IGNORECASE
+)
 _OTHER_JOINT = re.compile(r"[BIESLUM][.:/ ].+|.+[.:/][BIESLUM]")
 
 
@@ -140,6 +143,24 @@ def labels_as_runs(labels: list[str], outside: Collection[str] = ()) -> list[str
         return None
     is_typed = {*typed, "X"} - set(outside)  # Among parts of speech, X is one like any other.
     return [f"I-{label}" if label in is_typed else label for label in labels]
+
+
+def require_real_labels(labels: list[str], outside: Collection[str] = ()) -> None:
+    """Refuses those that would put every word in an entity by mistake."""
+    runs = labels_as_runs(labels, outside)
+    if runs is None or any(map(str.__eq__, runs, labels)):  # Then one of them is outside.
+        return
+    if all(map(_PLACEHOLDER.fullmatch, labels)):
+        raise ValueError(
+            f"labels such as {labels[0]!r} are placeholders, and would put every word in an "
+            "entity. Give those that the model was trained with, in the order of their ids, as "
+            "labels= (--labels) when you export or attach"
+        )
+    for label in filter(_LIKE_OUTSIDE.fullmatch, labels):
+        raise ValueError(
+            f"none of the labels is O, so every word would be in an entity. If {label!r} stands "
+            "for none, name it in outside= (--outside) when you export or attach"
+        )
 
 
 def _known_scheme(scheme: str) -> str:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import csv
 import itertools
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +24,8 @@ _EDGES = re.compile(r"^[\s\ufeff\u200b]+|[\s\ufeff\u200b\x1a]+$")
 _LABEL_HEADINGS = [
     re.compile(rf"(.*[ _])?{word}s?([ _]?name)?") for word in ("label", "tag", "class", "name")
 ]
+_PLAIN_HEADING = re.compile(r"((ner|bio)[ _]?)?(label|tag|class)(s|es|[ _]?names?)?", re.IGNORECASE)
+_NAMES_THE_LIST = re.compile(r"labels|tags|classes|(label|tag)[ _]?(list|set)", re.IGNORECASE)
 _ID_HEADING = re.compile(r"(.*[ _]|label|tag|class)?(id|idx|index)")
 
 
@@ -209,7 +210,7 @@ def _from_lines(rows: list[_Line], source: str) -> list[str]:
         if pattern is _ID_LAST and not is_pure_table and _is_plain_list(lines):
             break  # The numbers are part of the types, as in "B-Type 1".
         return _from_numbered_lines(rows, matches, source)
-    return _without_heading(lines, source)
+    return _without_heading(lines, [row.number for row in rows], source)
 
 
 def _is_plain_list(lines: list[str]) -> bool:
@@ -245,21 +246,21 @@ def _from_numbered_lines(
     return in_id_order(zip((match["id"] for match in numbered), labels, strict=True), source)
 
 
-def _without_heading(lines: list[str], source: str) -> list[str]:
+def _without_heading(lines: list[str], numbers: list[int], source: str) -> list[str]:
     """A plain list. Only labels that fit a scheme show that the lines above them are no labels."""
 
-    def is_header(line: str) -> bool:
-        return " " not in line and _label_heading([line]) is not None
-
-    def is_heading(line: str) -> bool:
+    def may_be_heading(line: str) -> bool:
         is_prose = len(line.split()) > 1 or line.startswith("#") or line.endswith(":")
-        return bool(misfits([line])) and (is_prose or is_header(line))
+        return bool(misfits([line])) and (is_prose or _label_heading([line]) is not None)
 
-    labels = list(itertools.dropwhile(is_heading, lines))
-    above = lines[: len(lines) - len(labels)]
+    labels = list(itertools.dropwhile(may_be_heading, lines))
+    count = len(lines) - len(labels)
     if labels and not misfits(labels):
-        if titles := [line for line in above if not is_header(line)]:
-            warnings.warn(f"{source}: {titles[0]!r} is taken as a title, not a label", stacklevel=2)
+        if count and not _is_heading(lines[count - 1], numbers[count] - numbers[count - 1], labels):
+            raise ValueError(
+                f"{source}, line {numbers[count - 1]}: {lines[count - 1]!r} may be a title or a "
+                "label; start a title with #, or put an id in front of each label"
+            )
         return labels
     if lines and lines[0].lower() in ("label", "labels", "tags"):
         raise ValueError(
@@ -267,6 +268,15 @@ def _without_heading(lines: list[str], source: str) -> list[str]:
             "remove it, or put an id in front of each label"
         )
     return lines
+
+
+def _is_heading(line: str, distance: int, labels: list[str]) -> bool:
+    """A line such as "no entity" or "PAD_TAG" could as well be the first label."""
+    is_set_apart = distance > 1 or line.startswith("#") or line.endswith(":")
+    if is_set_apart or _PLAIN_HEADING.fullmatch(line):
+        return True
+    has_outside = any(label.upper() == "O" for label in labels)
+    return has_outside and bool(_NAMES_THE_LIST.search(line))
 
 
 def _unquoted(labels: list[str]) -> list[str]:

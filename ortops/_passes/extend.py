@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -131,11 +130,6 @@ def add_outputs(model: ir.Model, outputs: Mapping[str, ir.Value]) -> None:
     if not graph.outputs:
         raise ValueError("the model has no outputs; name them, as in graph.model(path=path)")
     infer_and_check(model)
-
-
-def store_names(model: ir.Model, key: str, names: list[str]) -> None:
-    """In the metadata, as a JSON list under `ortops.<key>`."""
-    model.metadata_props[f"ortops.{key}"] = json.dumps(names, ensure_ascii=False)
 
 
 def _claim(root: ir.Graph, names: Names, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import mmap
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from ortops._graph.save import fits_one_file, to_proto, weight_bytes
 from ortops._graph.walk import graphs_of, tensors_of
 from ortops._graph.writer import DEFAULT_IR_VERSION, DEFAULT_OPSET
 from ortops._ops.spec import DOMAIN
+from ortops._process import cleaning_up_first
 from ortops._runtime.extensions import kernels
 from ortops._runtime.extensions.session import ExtensionsSession
 from ortops._runtime.native import loadable_library_path
@@ -53,10 +55,11 @@ def open_session(
         options.enable_mem_pattern = False
     providers = _or_cpu(providers)
     has_our_kernels = kernels.PRIVATE_DOMAIN in domains
-    if unchanged is None and (files := _temporary_files(model, options)):
-        if has_our_kernels:
-            return TemporaryExtensionsSession(files, options, providers)
-        return TemporarySession(files, options, providers)
+    if unchanged is None:
+        with cleaning_up_first():
+            if files := _temporary_files(model, options):
+                temporary = TemporaryExtensionsSession if has_our_kernels else TemporarySession
+                return temporary(files, options, providers)
     kind = ExtensionsSession if has_our_kernels else onnxruntime.InferenceSession
     return kind(unchanged or to_proto(model).SerializeToString(), options, providers)
 
@@ -106,6 +109,7 @@ def _with_libraries(
 ) -> onnxruntime.SessionOptions:
     options = given or onnxruntime.SessionOptions()
     if DOMAIN in domains:
+        _mark_if_lost(options)
         options.register_custom_ops_library(loadable_library_path())
     needs_our_kernels = kernels.PRIVATE_DOMAIN in domains
     if not needs_our_kernels and domains.isdisjoint(kernels.OWN_DOMAINS):
@@ -125,6 +129,19 @@ def _with_libraries(
             "import onnxruntime_extensions before ortops"
         )
     return options
+
+
+def _mark_if_lost(options: onnxruntime.SessionOptions) -> None:
+    """Options from a session's `get_session_options` only seem to have the library.
+
+    csrc/adapters/onnxruntime.cc explains the marks.
+    """
+    count = 0
+    with contextlib.suppress(RuntimeError):
+        while options.get_session_config_entry(f"ortops.mark.{count}"):
+            count += 1
+    if count % 2 and not _knows(options, DOMAIN, "Squeeze"):
+        options.add_session_config_entry(f"ortops.mark.{count}", "1")
 
 
 def _knows(options: onnxruntime.SessionOptions, domain: str, op_type: str) -> bool:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
+import contextlib
 from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
+from ortops._ops import our_nodes
 from ortops._passes.check import infer_and_check
+from ortops._passes.opset import raise_opset
+from ortops._passes.prepare import data_inputs, prepare
 from ortops._runtime.hosting import open_session, quiet_options
 
 
@@ -37,11 +40,18 @@ def fill_missing_types(model: ir.Model, needed: Iterable[ir.Value]) -> None:
     infer_and_check(model)
 
 
-def fill_types_or_assume(model: ir.Model, needed: Iterable[ir.Value], assumption: str) -> None:
-    try:
+def fill_types_if_possible(model: ir.Model, needed: Iterable[ir.Value]) -> None:
+    """For a caller that takes an unknown type for float. If that is wrong, no session opens."""
+    with contextlib.suppress(UnknownTypeError):
         fill_missing_types(model, needed)
-    except UnknownTypeError as error:
-        warnings.warn(f"{error}. Assuming that {assumption}", stacklevel=3)
+
+
+def prepare_for_bodies(model: ir.Model) -> None:
+    """As lowering and the fallback need it."""
+    prepare(model)
+    if our_nodes(model.graph) and raise_opset(model):
+        infer_and_check(model)
+    fill_missing_types(model, data_inputs(model))
 
 
 def _types_by_name(model: ir.Model, values: Sequence[ir.Value]) -> dict[str | None, str]:

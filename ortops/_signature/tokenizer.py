@@ -1,22 +1,17 @@
-"""Reads a tokenizer as users have it, and says how a model keeps one in its metadata."""
+"""Reads a tokenizer as users have it."""
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.util
-import json
 import os
-from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any, Protocol
 
 import tokenizers
 
+from ortops._signature.metadata import TextSettings
 from ortops._text import as_text
 
-_TOKENIZER = "ortops.tokenizer"
-_SETTINGS = "ortops.text"
-_EARLIER_TOKENIZER = "tokenizer"  # In files of domain version 1 from models/ner.py.
 _NO_LIMIT = 10**9  # transformers writes a still larger number for "none".
 
 
@@ -28,33 +23,6 @@ class FastTokenizer(Protocol):
 
 
 TokenizerLike = str | os.PathLike | tokenizers.Tokenizer | FastTokenizer
-
-
-@dataclasses.dataclass(frozen=True)
-class TextSettings:
-    """What the Tagger needs to know, besides the graph and the labels."""
-
-    tokenizer: str  # As JSON.
-    max_pieces: int | None = None  # That the model takes at once, with its special tokens.
-    scheme: str | None = None
-    outside: tuple[str, ...] = ()
-
-    def store(self, metadata: MutableMapping[str, str]) -> None:
-        rest = dataclasses.asdict(self)
-        metadata[_TOKENIZER] = rest.pop("tokenizer")
-        metadata[_SETTINGS] = json.dumps(rest, ensure_ascii=False)
-
-
-def stored_settings(metadata: Mapping[str, str]) -> TextSettings | None:
-    tokenizer = metadata.get(_TOKENIZER) or metadata.get(_EARLIER_TOKENIZER)
-    if tokenizer is None:
-        return None
-    try:
-        rest = json.loads(metadata.get(_SETTINGS, "{}"))
-        outside = tuple(rest.get("outside", ()))
-        return TextSettings(tokenizer, rest.get("max_pieces"), rest.get("scheme"), outside)
-    except (ValueError, AttributeError, TypeError) as error:
-        raise ValueError(f"the model's {_SETTINGS} metadata is damaged: {error}") from None
 
 
 def parse_tokenizer(definition: str, where: str) -> tokenizers.Tokenizer:

@@ -13,7 +13,7 @@ from ortops import build
 from ortops._graph.idioms import flat
 from ortops._labels.schemes import labels_as_runs, parse_labels
 from ortops._passes.extend import add_outputs, new_model
-from ortops._signature.tokenizer import TextSettings
+from ortops._signature.metadata import TextSettings
 from ortops._tagger.encoder import Opener
 from ortops._tagger.pieces import Pieces
 from ortops._tagger.results import Tagged

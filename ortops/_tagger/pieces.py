@@ -50,13 +50,30 @@ class Pieces:
         return flags
 
 
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """The special tokens, such as [CLS] and [SEP], around one entry that stands for a text."""
+
+    ids: np.ndarray
+    types: np.ndarray
+    before: int  # The number of them before the text.
+
+    @property
+    def size(self) -> int:
+        return len(self.ids) - 1
+
+    def repeats(self, pieces: int) -> np.ndarray:
+        """How often each entry stands in a row with so many pieces of text."""
+        return np.where(np.arange(len(self.ids)) == self.before, pieces, 1)
+
+
 class Splitter:
     def __init__(self, definition: str) -> None:
         tokenizer = parse_tokenizer(definition, "the model's tokenizer")
         self.pad_id = _pad_id(tokenizer)
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        self.prefix, self.suffix = _frame(tokenizer)
+        self.frame = _frame(tokenizer)
         _read_special_tokens_as_text(tokenizer)
         if isinstance(tokenizer.model, tokenizers.models.WordPiece):
             # Or a name and the emoji after it would be one unknown piece.
@@ -95,14 +112,12 @@ def _pad_id(tokenizer: tokenizers.Tokenizer) -> int:
     return next((each for each in known if each is not None), 0)
 
 
-def _frame(tokenizer: tokenizers.Tokenizer) -> tuple[list[int], list[int]]:
-    """The special tokens before a text and after it, such as [CLS] and [SEP]."""
+def _frame(tokenizer: tokenizers.Tokenizer) -> Frame:
     one_piece = tokenizers.Encoding()
     marker = 2**32 - 1
     one_piece.pad(1, pad_id=marker)
-    framed = tokenizer.post_process(one_piece).ids
-    at = framed.index(marker)
-    return framed[:at], framed[at + 1 :]
+    framed = tokenizer.post_process(one_piece)
+    return Frame(np.array(framed.ids), np.array(framed.type_ids), framed.ids.index(marker))
 
 
 def _read_special_tokens_as_text(tokenizer: tokenizers.Tokenizer) -> None:

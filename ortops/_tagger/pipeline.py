@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -10,11 +9,13 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
-from ortops._api.sessions import check_backend, open_loaded
 from ortops._graph.load import ModelLike, load
-from ortops._signature.tokenizer import stored_settings
+from ortops._labels.schemes import require_real_labels
+from ortops._runtime.sessions import check_backend, open_loaded
+from ortops._signature.metadata import stored_labels, stored_text_settings
 from ortops._tagger.decoder import Decoder, Scored
-from ortops._tagger.encoder import Encoder, Row, Scores
+from ortops._tagger.encoder import Scores, open_encoder
+from ortops._tagger.feeding import Row, row_of
 from ortops._tagger.pieces import Pieces, Splitter, Text
 from ortops._tagger.results import Tagged
 from ortops._tagger.windows import Window, batches_of, windows_of
@@ -41,28 +42,34 @@ class Pipeline:
     ) -> None:
         check_backend(backend)
         loaded = load(model)
-        settings = stored_settings(loaded.metadata_props)
-        if settings is None or "ortops.labels" not in loaded.metadata_props:
+        settings = stored_text_settings(loaded)
+        labels = stored_labels(loaded)
+        if settings is None or labels is None:
             raise ValueError(
                 "the model holds no tokenizer and labels; write it with `ortops export`, or give "
                 "tokenizer= and labels= (--tokenizer, --labels) to attach or ortops.torch.export"
             )
-        self.labels: list[str] = json.loads(loaded.metadata_props["ortops.labels"])
+        self.labels = labels
+        self._outside = settings.outside
         self._splitter = Splitter(settings.tokenizer)
-        self._frame = len(self._splitter.prefix) + len(self._splitter.suffix)
+        self._frame = self._splitter.frame.size
         self._capacity = _checked_window(window, self._frame, settings.max_pieces) - self._frame
 
-        def open_encoder(part: ir.Model) -> onnxruntime.InferenceSession:
+        def for_encoder(part: ir.Model) -> onnxruntime.InferenceSession:
             return open_loaded(part, options, None, backend)
 
-        def open_decoder(part: ir.Model) -> onnxruntime.InferenceSession:
+        def for_decoder(part: ir.Model) -> onnxruntime.InferenceSession:
             one_thread = onnxruntime.SessionOptions()
             one_thread.intra_op_num_threads = 1  # A second pool would spin beside the encoder's.
             return open_loaded(part, one_thread, None, backend)
 
-        self._encoder = Encoder(loaded, open_encoder, self._splitter.pad_id)
-        self._decoder = Decoder(self._encoder.transition, self.labels, settings, open_decoder)
+        self._encoder, self._transition = open_encoder(loaded, for_encoder, self._splitter.pad_id)
+        self._decoder = Decoder(self._transition, self.labels, settings, for_decoder)
         self.entity_types = self._decoder.entity_types
+
+    def require_entities(self) -> None:
+        """A stored model with labels such as LABEL_0 still gives its words."""
+        require_real_labels(self.labels, self._outside)
 
     def run(self, texts: Iterable[Text], progress: Progress | None = None) -> Iterator[Tagged]:
         group = []
@@ -86,7 +93,8 @@ class Pipeline:
         sizes = [size_of(text.text) for text in texts]
         parts = {}
         for batch in batches_of(windows, self._frame, may_pad=self._encoder.skips_padding):
-            scores = self._encode([self._row(texts[window.text], window) for window in batch])
+            rows = [row_of(self._splitter, texts[x.text], x.start, x.stop) for x in batch]
+            scores = self._encode(rows)
             for row, window in enumerate(batch):
                 piece_count = len(texts[window.text].ids)
                 parts[window] = self._own_part(scores, row, window, piece_count)
@@ -94,22 +102,13 @@ class Pipeline:
                     share = (window.own_stop - window.own_start) / piece_count
                     progress(share * sizes[window.text])
 
-        transition = self._encoder.transition
-        emissions = [[transition[:0]] for _ in texts]  # For a text that has no window.
+        emissions = [[self._transition[:0]] for _ in texts]  # For a text that has no window.
         steps = [[np.zeros(0, np.int64)] for _ in texts]
         for window in windows:
             own_emission, own_steps = parts[window]
             emissions[window.text].append(own_emission)
             steps[window.text].append(own_steps)
         return list(map(Scored, texts, map(np.concatenate, emissions), map(np.concatenate, steps)))
-
-    def _row(self, text: Pieces, window: Window) -> Row:
-        prefix = np.array(self._splitter.prefix, np.int64)
-        suffix = np.array(self._splitter.suffix, np.int64)
-        ids = np.concatenate([prefix, text.ids[window.start : window.stop], suffix])
-        is_first = np.zeros(len(ids), bool)
-        is_first[len(prefix) :][: window.size] = text.is_first[window.start : window.stop]
-        return Row(ids, is_first)
 
     def _encode(self, rows: list[Row]) -> Scores:
         try:
@@ -125,11 +124,11 @@ class Pipeline:
         self, scores: Scores, row: int, window: Window, piece_count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The decoded steps' scores and positions. Special tokens count at the text's ends only."""
-        before = len(self._splitter.prefix)
+        before = self._splitter.frame.before
         start = -before if window.own_start == 0 else window.own_start
         stop = window.own_stop
         if stop == piece_count:
-            stop += len(self._splitter.suffix)
+            stop += self._frame - before
         positions = np.arange(start, stop)
         columns = positions - window.start + before
         is_decoded = scores.is_decoded[row, columns]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Set
+from typing import NoReturn
 
 import onnxruntime
 
@@ -29,6 +30,12 @@ class Tagger:
     ) -> None:
         self._pipeline = Pipeline(model, sess_options, window, backend)
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Tagger holds an ONNX Runtime session, which cannot be pickled or copied. Share it "
+            "among threads, or open one in each process, as in a pool's initializer"
+        )
+
     @property
     def labels(self) -> list[str]:
         return list(self._pipeline.labels)
@@ -39,6 +46,7 @@ class Tagger:
 
     def tag(self, texts: Iterable[Text]) -> list[list[Entity]]:
         """Each text's entities. A text is a string, or a list of words."""
+        self._pipeline.require_entities()
         return [tagged.entities() for tagged in self._pipeline.run(_checked(texts))]
 
     def words(self, texts: Iterable[Text]) -> list[list[Word]]:

@@ -1,1 +1,1 @@
-"""Looks for what a bad export leaves behind."""
+"""Made-up batches, the one way to compare two results, and the laws that a model must keep."""

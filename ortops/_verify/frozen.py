@@ -7,19 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.walk import describe, graphs_of
-from ortops._ops import OPS
-from ortops._ops.spec import DOMAIN
-from ortops._verify.flow import downstream
-from ortops._verify.signature import Signature
-
-_RECURRENT = ("RNN", "GRU", "LSTM", "DynamicQuantizeLSTM")
-_SEQUENCE_LENS = 4
+from ortops._graph.walk import dependents, describe, graphs_of, stored_behind
+from ortops._signature.inputs import BATCH, STEPS, Role, Signature
+from ortops._signature.uses import role_of_port
 
 
 def constant_outputs(model: ir.Model) -> Iterator[str]:
-    model.graph.sort()
-    live = downstream(model.graph, model.graph.inputs)
+    live = dependents(model.graph, model.graph.inputs)
     for value in model.graph.outputs:
         if value not in live:
             yield (
@@ -50,48 +44,29 @@ def _drops_at_random(node: ir.Node) -> bool:
 
 
 def _constant(value: ir.Value | None) -> np.ndarray | None:
-    if value is None:
-        return None
-    node = value.producer()
-    if node is not None and node.op_type == "Identity":  # Exporters share equal constants so.
-        return _constant(node.inputs[0])
-    if node is not None and any(each.is_ref() for each in node.attributes.values()):
-        return None
-    tensor = ir.convenience.get_const_tensor(value)
+    tensor = stored_behind(value)
     return None if tensor is None else tensor.numpy()
 
 
 def constant_lengths(model: ir.Model) -> Iterator[str]:
-    model.graph.sort()
-    varying = downstream(model.graph, model.graph.inputs, shapes_count=True)
+    varying = dependents(model.graph, model.graph.inputs, by_shape_too=True)
     for node in model.graph:
         if node.inputs and node.inputs[0] not in varying:
             continue
-        if any(value is not None and value not in varying for value in _bounds(node)):
+        bounds = [
+            value
+            for index, value in enumerate(node.inputs)
+            if value and role_of_port(node, index) not in (None, Role.WEIGHT)
+        ]
+        if not varying.issuperset(bounds):
             yield (
                 f"{describe(node)} ({node.op_type}) has its sequences' lengths frozen as "
                 "constants; pass them as a tensor, not as a list"
             )
 
 
-def _bounds(node: ir.Node) -> list[ir.Value | None]:
-    """The inputs that say where sequences end."""
-    if node.op_type in _RECURRENT:
-        return list(node.inputs[_SEQUENCE_LENS : _SEQUENCE_LENS + 1])
-    if node.domain != DOMAIN:
-        return []
-    ports = zip(OPS[node.op_type].inputs, node.inputs, strict=False)
-    return [value for port, value in ports if port.name in ("lengths", "offsets", "mask")]
-
-
 def fixed_axes(signature: Signature) -> Iterator[str]:
-    for each in signature.inputs:
-        if not each.is_required:
-            continue
-        shape = each.shape or ()
-        for axis in signature.sequence_axes(each, shape):
-            if isinstance(shape[axis], int):
-                yield (
-                    f"input {each.name!r} has its batch or length axis {axis} frozen at "
-                    f"{shape[axis]}"
-                )
+    for each in signature:
+        for axis, (name, dim) in enumerate(zip(each.axes, each.shape, strict=True)):
+            if name in (BATCH, STEPS) and isinstance(dim, int):
+                yield f"input {each.name!r} has its batch or length axis {axis} frozen at {dim}"

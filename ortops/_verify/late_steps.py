@@ -7,25 +7,26 @@ from collections.abc import Iterator
 import numpy as np
 import onnxruntime
 
-from ortops._verify.findings import Finding
-from ortops._verify.trials import Trial, attempt
+from ortops._signature.inputs import BATCH, STEPS, Role
+from ortops._verify.trials import Finding, Trial, attempt
 
 _MANY_TAGS = 12
 
 
 def check_late_steps(session: onnxruntime.InferenceSession, base: Trial) -> Iterator[Finding]:
     """Finds an output of the right shape that is filled in only up to the sample's length."""
-    layout = base.batch.layout
     start = base.batch.steps
-    if layout.row_axes.keys() - layout.step_axes.keys() - set(layout.lengths):
-        return  # Such an input may choose the steps that count.
-    batch = base.batch.stretch(2 * start, source_steps=int(base.batch.lengths.max()))
+    for each in base.batch.signature:
+        if BATCH in each.axes and STEPS not in each.axes and each.role is not Role.LENGTHS:
+            return  # Such an input may choose the steps that count.
+    lengths = base.batch.lengths
+    batch = base.batch.resized(lengths * 2 * start // max(lengths.max(), 1), 2 * start)
     full_rows = batch.lengths == batch.steps
     steps = np.arange(batch.steps)
     is_late = steps >= start
     plain = attempt(session, batch)
-    early = attempt(session, batch.reorder(np.where(is_late, steps, steps[::-1]), full_rows))
-    late = attempt(session, batch.reorder(np.where(is_late, steps[::-1], steps), full_rows))
+    early = attempt(session, batch.reordered(np.where(is_late, steps, steps[::-1]), full_rows))
+    late = attempt(session, batch.reordered(np.where(is_late, steps[::-1], steps), full_rows))
     if plain.error or early.error or late.error:
         return
     for name, array in plain.outputs.items():

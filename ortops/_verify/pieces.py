@@ -7,21 +7,22 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ortops._signature.inputs import FLAGS, STEPS
 from ortops._verify.batch import Batch
 from ortops._verify.trials import Trial
 
-Pieces = list[np.ndarray]
+Parts = list[np.ndarray]
 # Gives None for an array that cannot be laid out in its way.
-Splitter = Callable[[np.ndarray, Trial], Pieces | None]
+PieceFinder = Callable[[np.ndarray, Trial], Parts | None]
 
 
-def splitters(name: str, trials: Sequence[Trial]) -> list[Splitter]:
+def piece_finders(name: str, trials: Sequence[Trial]) -> list[PieceFinder]:
     """The ways to split an output that fit every trial. Sizes may coincide, so several can."""
     axes = range(trials[0].outputs[name].ndim)
     if any(trial.outputs[name].ndim != len(axes) for trial in trials):
         return []
     step_axes = [axis for axis in axes if _is_steps(name, axis, trials)]
-    ways: list[Splitter] = [functools.partial(_by_axis, axis, step_axes) for axis in axes]
+    ways: list[PieceFinder] = [functools.partial(_by_axis, axis, step_axes) for axis in axes]
     ways += [_packed, _flattened, _flattened_time_major, _offsets, _spans]
     return [
         way for way in ways if all(way(trial.outputs[name], trial) is not None for trial in trials)
@@ -37,7 +38,7 @@ def widths(batch: Batch) -> tuple[int, int]:
     return batch.steps, int(batch.lengths.max())
 
 
-def _by_axis(axis: int, step_axes: list[int], array: np.ndarray, trial: Trial) -> Pieces | None:
+def _by_axis(axis: int, step_axes: list[int], array: np.ndarray, trial: Trial) -> Parts | None:
     if array.shape[axis] != trial.batch.rows:
         return None
     pieces = []
@@ -50,27 +51,28 @@ def _by_axis(axis: int, step_axes: list[int], array: np.ndarray, trial: Trial) -
     return pieces
 
 
-def _packed(array: np.ndarray, trial: Trial) -> Pieces | None:
+def _packed(array: np.ndarray, trial: Trial) -> Parts | None:
     counts = [np.diff(x) for x in trial.outputs.values() if _is_offsets(x, trial.batch)]
-    counts += [kept.sum(1) for kept in trial.batch.kept_steps()]
+    masks = [each for each in trial.batch.signature.having(*FLAGS) if STEPS in each.axes]
+    counts += [trial.batch.kept_by(each).sum(1) for each in masks]
     for count in [*counts, trial.batch.lengths]:
         if array.shape[:1] == (count.sum(),):
             return np.split(array, count.cumsum()[:-1])
     return None
 
 
-def _flattened(array: np.ndarray, trial: Trial) -> Pieces | None:
+def _flattened(array: np.ndarray, trial: Trial) -> Parts | None:
     if array.shape[:1] != (trial.batch.rows * trial.batch.steps,):
         return None
-    return np.split(array, trial.batch.rows)
+    rows = np.split(array, trial.batch.rows)
+    return [row[:length] for row, length in zip(rows, trial.batch.lengths, strict=True)]
 
 
-def _flattened_time_major(array: np.ndarray, trial: Trial) -> Pieces | None:
+def _flattened_time_major(array: np.ndarray, trial: Trial) -> Parts | None:
     rows = trial.batch.rows
-    layout = trial.batch.layout
-    if layout.row_axes[layout.main] == 0 or array.shape[:1] != (rows * trial.batch.steps,):
+    if not trial.batch.signature.is_time_major or array.shape[:1] != (rows * trial.batch.steps,):
         return None
-    return [array[row::rows] for row in range(rows)]
+    return [array[row::rows][:length] for row, length in enumerate(trial.batch.lengths)]
 
 
 def _is_offsets(array: np.ndarray, batch: Batch) -> bool:
@@ -79,7 +81,7 @@ def _is_offsets(array: np.ndarray, batch: Batch) -> bool:
     return bool(array[0] == 0 and (array[1:] >= array[:-1]).all())
 
 
-def _offsets(array: np.ndarray, trial: Trial) -> Pieces | None:
+def _offsets(array: np.ndarray, trial: Trial) -> Parts | None:
     if not _is_offsets(array, trial.batch):
         return None
     return np.split(np.diff(array), trial.batch.rows)
@@ -94,7 +96,7 @@ def is_like_spans(array: np.ndarray, batch: Batch) -> bool:
     return bool(is_sorted and ((rows >= 0) & (rows < batch.rows)).all())
 
 
-def _spans(array: np.ndarray, trial: Trial) -> Pieces | None:
+def _spans(array: np.ndarray, trial: Trial) -> Parts | None:
     if not is_like_spans(array, trial.batch):
         return None
     return [array[array[:, 0] == row, 1:] for row in range(trial.batch.rows)]

@@ -1,25 +1,21 @@
-"""The law that a sequence's result depends neither on its row nor on its neighbours.
-
-Dynamic quantisation takes its scale from the batch's least and greatest values. Reordering and
-repeating rows keeps both, so such a model is compared among batches of the same sequences.
-"""
+"""The law that a sequence's result depends neither on its row, its neighbours nor its padding."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import onnxruntime
 
-from ortops._verify.findings import Finding
-from ortops._verify.pieces import Splitter, splitters
-from ortops._verify.signature import Signature
-from ortops._verify.trials import Trial, attempt
+from ortops._signature.inputs import BATCH, STEPS
+from ortops._verify.compare import difference, is_identical
+from ortops._verify.pieces import PieceFinder, piece_finders
+from ortops._verify.traits import Traits
+from ortops._verify.trials import Finding, Trial, attempt
 
 _VARIANTS = 4
-_COARSE_ERROR = 0.05  # Relative, on average. One flipped rounding grows through later layers.
-_COARSE_TIES = 0.1  # The share of tags that may flip where floats are coarse.
+_MOST_RUN_ALONE = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,32 +28,25 @@ class _Place:
 class _Pair:
     """One sequence's piece of an output, from two places."""
 
-    sequence: int
     places: tuple[_Place, _Place]
     first: np.ndarray
     second: np.ndarray
 
-    @property
-    def is_same(self) -> bool:
-        return np.array_equal(self.first, self.second, equal_nan=self.first.dtype.kind == "f")
-
 
 def check_rows(
     session: onnxruntime.InferenceSession,
-    signature: Signature,
+    traits: Traits,
     base: Trial,
-    tolerance: float,
-    *,
-    may_resize: bool,
-    others: Sequence[Trial] = (),
+    free_axes: Collection[str],
+    others: Sequence[Trial],
 ) -> Iterator[Finding]:
     """`others` are trials at other sizes, which help to tell the outputs' axes apart."""
     batch = base.batch
     pool = batch.join(batch.variants())
     orders = [list(range(batch.rows))]
     trials = [base]
-    for order in _orders(batch.rows, may_resize):
-        trial = attempt(session, pool.take_rows(order))
+    for order in _orders(batch.rows, BATCH in free_axes):
+        trial = attempt(session, pool.take(BATCH, order))
         if trial.error is None:
             orders.append(order)
             trials.append(trial)
@@ -66,27 +55,35 @@ def check_rows(
             return
         else:
             yield Finding("not tested", "made-up neighbours, which the model refuses")
-    repeats = list(_repeats(orders, signature.scales_by_batch))
+
+    padded_count = len(trials)
+    if STEPS in free_axes and BATCH in free_axes:
+        seen = sorted({sequence for order in orders for sequence in order})
+        shortest_first = sorted(seen, key=lambda sequence: pool.lengths[sequence])
+        for sequence in [each for each in shortest_first if pool.lengths[each]][:_MOST_RUN_ALONE]:
+            alone = pool.take(BATCH, [sequence]).take(STEPS, range(pool.lengths[sequence]))
+            if (trial := attempt(session, alone)).error is None:  # Or too short for a window.
+                orders.append([sequence])
+                trials.append(trial)
+
+    repeats = list(_repeats(orders))
     if not repeats:
         yield Finding("not tested", "other rows and neighbours, since only one row can be run")
         return
-
-    ways = {name: splitters(name, [*trials, *others]) for name in base.outputs}
     pairs = {}
     for name in base.outputs:
-        if not ways[name]:
+        finders = piece_finders(name, [*trials, *others])
+        if not finders:
             yield Finding("not tested", f"the rows of {name!r}, which cannot be told apart")
             continue
-        each_way = [_pairs(name, way, trials, repeats) for way in ways[name]]
-        pairs[name] = min(each_way, key=lambda found: _count_far(found, signature, tolerance))
-    yield from _judge(pairs, trials, signature, tolerance)
+        each_way = [_pairs(name, finder, trials, repeats) for finder in finders]
+        pairs[name] = min(each_way, key=lambda found: len(_far(found, traits)))
+    yield from _judge(pairs, trials, traits, padded_count)
     if pairs:
         names = ", ".join(map(repr, pairs))
         yield Finding("tested", f"{names} in other rows and beside other neighbours")
-    if signature.scales_by_batch:
-        yield Finding(
-            "not tested", "a sequence alone, since dynamic quantisation scales by the whole batch"
-        )
+    kind = "tested" if pairs and len(trials) > padded_count else "not tested"
+    yield Finding(kind, "each sequence alone, without its padding")  # type: ignore[arg-type]
 
 
 def _orders(rows: int, may_resize: bool) -> list[list[int]]:
@@ -101,107 +98,71 @@ def _orders(rows: int, may_resize: bool) -> list[list[int]]:
     return [list(order) for order in unique if list(order) != own]
 
 
-def _repeats(orders: list[list[int]], same_sets: bool) -> Iterator[tuple[int, _Place, _Place]]:
-    """Each later place of a sequence, with its first."""
-    firsts: dict[object, _Place] = {}
+def _repeats(orders: list[list[int]]) -> Iterator[tuple[_Place, _Place]]:
+    """Each later place of a sequence, after its first."""
+    firsts: dict[int, _Place] = {}
     for trial, order in enumerate(orders):
-        company = frozenset(order) if same_sets else None
         for row, sequence in enumerate(order):
             place = _Place(trial, row)
-            first = firsts.setdefault((sequence, company), place)
-            if first != place:
-                yield sequence, first, place
+            if (first := firsts.setdefault(sequence, place)) != place:
+                yield first, place
 
 
 def _pairs(
-    name: str, split: Splitter, trials: list[Trial], repeats: list[tuple[int, _Place, _Place]]
+    name: str, find: PieceFinder, trials: list[Trial], repeats: list[tuple[_Place, _Place]]
 ) -> list[_Pair]:
-    pieces = [split(trial.outputs[name], trial) or [] for trial in trials]
+    pieces = [find(trial.outputs[name], trial) or [] for trial in trials]
     is_padded = all(len({piece.shape for piece in found}) == 1 for found in pieces)
     pairs = []
-    for sequence, here, there in repeats:
+    for here, there in repeats:
         first = pieces[here.trial][here.row]
         second = pieces[there.trial][there.row]
         if is_padded:  # Perhaps to the longest in each batch.
             common = tuple(slice(size) for size in map(min, first.shape, second.shape))
             first = np.asarray(first[common])
             second = np.asarray(second[common])
-        pairs.append(_Pair(sequence, (here, there), first, second))
+        pairs.append(_Pair((here, there), first, second))
     return pairs
 
 
-def _is_far(pair: _Pair, signature: Signature, tolerance: float) -> bool:
-    if pair.is_same:
-        return False
-    if pair.first.dtype.kind != "f" or pair.first.shape != pair.second.shape:
-        return True
-    finite = np.isfinite(pair.first) & np.isfinite(pair.second)
-    if not np.array_equal(pair.first[~finite], pair.second[~finite], equal_nan=True):
-        return True
-    first = pair.first[finite].astype(np.float64)
-    error = np.abs(first - pair.second[finite])
-    sizes = np.abs(first)
-    # Rounding grows with the terms of a sum, and a few huge scores must not hide the rest.
-    floor = max(1, np.median(sizes))
-    if not signature.is_coarse:
-        return bool((error > tolerance * np.maximum(sizes, floor)).any())
-    if sizes.size > 1:
-        floor = min(floor, max(sizes.max(), tolerance))
-    relative = error / np.maximum(sizes, floor)
-    return bool(np.sqrt(np.mean(relative**2)) > max(_COARSE_ERROR, tolerance))
-
-
-def _count_far(pairs: list[_Pair], signature: Signature, tolerance: float) -> int:
-    return sum(_is_far(pair, signature, tolerance) for pair in pairs)
+def _far(pairs: list[_Pair], traits: Traits) -> list[_Pair]:
+    return [pair for pair in pairs if difference(pair.second, pair.first, traits.precision)]
 
 
 def _judge(
-    pairs: dict[str, list[_Pair]], trials: list[Trial], signature: Signature, tolerance: float
+    pairs: dict[str, list[_Pair]], trials: list[Trial], traits: Traits, padded_count: int
 ) -> Iterator[Finding]:
+    """The trials from `padded_count` on are of one sequence without its padding."""
+    far = {name: _far(found, traits) for name, found in pairs.items()}
     floats = [name for name in pairs if trials[0].outputs[name].dtype.kind == "f"]
-    far = {name: [x for x in pairs[name] if _is_far(x, signature, tolerance)] for name in pairs}
-    is_mixed = any(far[name] for name in floats)
-    rounded = {_trials_of(pair) for name in floats for pair in pairs[name] if not pair.is_same}
-    for name, wrong in far.items():
+    rounded = {
+        x.places for name in floats for x in pairs[name] if not is_identical(x.first, x.second)
+    }
+    rounded -= {pair.places for name in floats for pair in far[name]}
+    for name, differing in far.items():
+        wrong = [x for x in differing if not traits.precision.excuses(name, x.places in rounded)]
         if not wrong:
+            if differing:
+                yield Finding("note", f"{name!r} changes at near-ties, with its scores' rounding")
             continue
-        if name not in floats and not is_mixed:
-            # Where the scores were rounded differently, either of two close paths can win.
-            wrong = [pair for pair in wrong if _trials_of(pair) not in rounded]
-            if _may_be_ties(wrong, pairs[name], signature):
-                yield Finding("note", f"{name!r} changes with the batch, but as near-ties would")
-                continue
-        here, there = (_show(place, trials) for place in wrong[0].places)
+        here, there = wrong[0].places
+        words = difference(wrong[0].second, wrong[0].first, traits.precision)
+        what = "row or neighbours"
+        cause = "The model mixes rows, or has the sample's lengths or loops frozen in it"
+        if there.trial >= padded_count:
+            what = "padding"
+            cause = "A layer reads the padding, as a backward LSTM without lengths does"
+        if traits.scales_by_batch:
+            cause += ". Or its dynamic quantisation does it; --tolerance allows for more of that"
         yield Finding(
             "problem",
-            f"output {name!r} depends on a sequence's row or neighbours: it differs between {here} "
-            f"and {there}. The model mixes rows, or has the sample's lengths or loops frozen in it",
+            f"output {name!r} depends on a sequence's {what}: between {_show(here, trials)} and "
+            f"{_show(there, trials)}, it {words}. {cause}",
         )
 
 
-def _trials_of(pair: _Pair) -> tuple[int, ...]:
-    return tuple(place.trial for place in pair.places)
-
-
-def _may_be_ties(wrong: list[_Pair], pairs: list[_Pair], signature: Signature) -> bool:
-    """Ties are rare: they touch few of the sequences, and few of the tags."""
-    if signature.is_coarse:
-        flipped = sum(_flipped(pair) for pair in wrong)
-        if flipped <= _COARSE_TIES * sum(pair.first.size for pair in pairs):
-            return True
-    touched = {pair.sequence for pair in wrong}
-    if len(touched) > max(1, len({pair.sequence for pair in pairs}) // 8):
-        return False
-    return all(_flipped(pair) <= max(2, pair.first.size // 2) for pair in wrong)
-
-
-def _flipped(pair: _Pair) -> int:
-    if pair.first.shape != pair.second.shape:
-        return abs(len(pair.first) - len(pair.second))
-    return int(np.count_nonzero(pair.first != pair.second))
-
-
 def _show(place: _Place, trials: list[Trial]) -> str:
+    batch = trials[place.trial].batch
     if place.trial == 0:
         return f"row {place.row} of the sample"
-    return f"row {place.row} of a batch of {trials[place.trial].batch.rows}"
+    return f"row {place.row} of a batch of {batch.rows} by {batch.steps}"

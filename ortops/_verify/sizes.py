@@ -6,15 +6,17 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import onnxruntime
 
 from ortops._graph.shapes import Dim, show
+from ortops._signature.inputs import BATCH, STEPS
 from ortops._verify.batch import Batch
-from ortops._verify.findings import Finding
 from ortops._verify.pieces import is_like_spans, widths
-from ortops._verify.signature import Signature
-from ortops._verify.trials import Trial, attempt
+from ortops._verify.traits import Traits
+from ortops._verify.trials import Finding, Trial, attempt
 
+UNITS = {BATCH: "rows", STEPS: "steps"}
 # A small sample is doubled up to these, since the export may have been traced on a larger one.
 _ENOUGH_ROWS = 16
 _ENOUGH_STEPS = 64
@@ -55,28 +57,19 @@ class Sweep:
         return max(halves), largest
 
 
-def declared_dim(signature: Signature, batch: Batch, unit: str) -> Dim:
-    if batch.layout.offsets:
-        return None
-    main = next(each for each in signature.inputs if each.name == batch.layout.main)
-    return main.shape[_axis(batch, unit)] if main.shape else None
+def declared_dim(batch: Batch, axis: str) -> Dim:
+    return batch.main.shape[batch.main.axes.index(axis)]
 
 
-def _axis(batch: Batch, unit: str) -> int:
-    layout = batch.layout
-    return layout.row_axes[layout.main] if unit == "rows" else layout.step_axes[layout.main][0]
-
-
-def sweep(
-    session: onnxruntime.InferenceSession, signature: Signature, base: Trial, unit: str
-) -> Sweep:
+def sweep(session: onnxruntime.InferenceSession, base: Trial, axis: str) -> Sweep:
     batch = base.batch
-    start = batch.rows if unit == "rows" else batch.steps
+    start = batch.size(axis)
+    unit = UNITS[axis]
 
     def attempt_size(size: int) -> Trial:
-        if unit == "rows":
-            return attempt(session, batch.take_rows([row % start for row in range(size)]))
-        stretched = batch.stretch(size)
+        if axis == BATCH:
+            return attempt(session, batch.take(BATCH, np.arange(size) % start))
+        stretched = batch.stretched(size)
         trial = attempt(session, stretched)
         if trial.error is not None and size < start:
             return attempt(session, stretched.with_small_integers())
@@ -102,10 +95,10 @@ def sweep(
                 bad = middle
         break
 
-    label = f"axis {_axis(batch, unit)} of input {batch.layout.main!r}"
-    if batch.layout.offsets:
-        label = f"the {unit} of input {batch.layout.offsets[0]!r}"
-    return Sweep(unit, label, declared_dim(signature, batch, unit), start, trials)
+    label = f"axis {batch.main.axes.index(axis)} of input {batch.main.name!r}"
+    if batch.offsets:
+        label = f"the {unit} of input {batch.offsets[0]!r}"
+    return Sweep(unit, label, declared_dim(batch, axis), start, trials)
 
 
 def _smaller_sizes(start: int, unit: str) -> set[int]:
@@ -121,15 +114,15 @@ def _larger_sizes(start: int, unit: str, tokens: int) -> list[int]:
     return sorted({start + 1, *(start * factor for factor in factors)})
 
 
-def ends_with_a_table(signature: Signature, steps: int) -> bool:
-    return any(0 <= size - steps <= _RESERVED_POSITIONS for size in signature.position_tables)
+def ends_with_a_table(traits: Traits, steps: int) -> bool:
+    return any(0 <= size - steps <= _RESERVED_POSITIONS for size in traits.position_tables)
 
 
-def check_runs(signature: Signature, swept: Sweep) -> Iterator[Finding]:
+def check_runs(traits: Traits, swept: Sweep) -> Iterator[Finding]:
     failed = swept.failed
     largest = max(swept.passed)
     if swept.unit == "steps":
-        if max(failed, default=0) > largest and ends_with_a_table(signature, largest):
+        if max(failed, default=0) > largest and ends_with_a_table(traits, largest):
             failed = [size for size in failed if size < largest]
             yield Finding(
                 "not tested",
@@ -147,7 +140,7 @@ def check_runs(signature: Signature, swept: Sweep) -> Iterator[Finding]:
         )
 
 
-def check_axes(signature: Signature, swept: Sweep) -> Iterator[Finding]:
+def check_axes(traits: Traits, swept: Sweep) -> Iterator[Finding]:
     doubling = swept.last_doubling
     if doubling is None:
         return
@@ -157,7 +150,7 @@ def check_axes(signature: Signature, swept: Sweep) -> Iterator[Finding]:
         if len({trial.outputs[name].ndim for trial in swept.passed.values()}) > 1:
             continue  # A squeeze, at size 1.
         after = swept.passed[largest].outputs[name]
-        if after.size and is_stuck(signature, swept, name, before.shape, after.shape):
+        if after.size and is_stuck(traits, swept, name, before.shape, after.shape):
             yield Finding(
                 "problem",
                 f"output {name!r} does not follow {swept.label}: it is {show(before.shape)} for "
@@ -165,16 +158,16 @@ def check_axes(signature: Signature, swept: Sweep) -> Iterator[Finding]:
             )
 
 
-def _is_declared_to_follow(signature: Signature, swept: Sweep, name: str) -> bool:
-    return isinstance(swept.dim, str) and swept.dim in (signature.outputs[name] or ())
+def _is_declared_to_follow(traits: Traits, swept: Sweep, name: str) -> bool:
+    return isinstance(swept.dim, str) and swept.dim in (traits.outputs[name] or ())
 
 
 def _ignores_rows(
-    signature: Signature, swept: Sweep, name: str, before: tuple[int, ...], after: tuple[int, ...]
+    traits: Traits, swept: Sweep, name: str, before: tuple[int, ...], after: tuple[int, ...]
 ) -> bool:
     if before != after:
         return False
-    if _is_declared_to_follow(signature, swept, name):
+    if _is_declared_to_follow(traits, swept, name):
         return True
     base = swept.trials[swept.start]
     if base.outputs[name].size == 1:
@@ -184,18 +177,18 @@ def _ignores_rows(
 
 
 def _ignores_steps(
-    signature: Signature, swept: Sweep, name: str, before: tuple[int, ...], after: tuple[int, ...]
+    traits: Traits, swept: Sweep, name: str, before: tuple[int, ...], after: tuple[int, ...]
 ) -> bool:
     trials = list(swept.passed.values())
     has_one_width = len({trial.outputs[name].shape[1:] for trial in trials}) == 1
     are_spans = has_one_width and all(is_like_spans(x.outputs[name], x.batch) for x in trials)
-    is_declared = _is_declared_to_follow(signature, swept, name)
+    is_declared = _is_declared_to_follow(traits, swept, name)
     if are_spans and not is_declared:
         return False  # More steps need not hold more entities.
     stuck = [axis for axis in range(len(after)) if before[axis] == after[axis]]
     for axis in stuck:
         if _was_following(swept, name, axis, after[axis]):
-            return not ends_with_a_table(signature, after[axis])
+            return not ends_with_a_table(traits, after[axis])
     if any(trial.outputs[name].shape != after for trial in trials):
         return False
     return is_declared or _looks_per_step(swept.trials[swept.start], name)
@@ -220,7 +213,7 @@ def _looks_per_step(base: Trial, name: str) -> bool:
     array = base.outputs[name]
     has_features = array.dtype.kind == "f"
     leading = list(array.shape[:-1] if has_features else array.shape)
-    if base.batch.layout.row_axes:
+    if BATCH in base.batch.main.axes:
         if base.batch.rows not in leading:
             return False
         leading.remove(base.batch.rows)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import collections
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -48,8 +47,11 @@ def read_transition(
     if ends := chosen.end_tags(arrays, labels):
         source += f". {ends.describe()}"
         if ends.reason == ASSUMED:
-            advice = "if they are others, give --labels that name them <START> and <STOP>"
-            warnings.warn(f"{ends.describe()}; {advice}", stacklevel=2)
+            raise ValueError(
+                f"{where}: in the {chosen.name} layout two tags are START and STOP, but the matrix "
+                "does not show which. Give --labels that name them <START> and <STOP> or, if it "
+                "has no such tags, --layout from-to or to-from"
+            )
     return transition, source
 
 

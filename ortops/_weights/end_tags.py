@@ -69,7 +69,7 @@ def find_end_tags(from_to: np.ndarray, labels: Sequence[str] | None) -> EndTags:
     (stop,) = stops
     if labels is not None and len(labels) == size:
         for tag in (start, stop):
-            if _is_real(labels[tag]):
+            if is_real(labels[tag]):
                 raise _contradiction(shown, f"the label of tag {tag} is {labels[tag]!r}")
     return EndTags(start, stop, "since no move leads to the one or leaves the other")
 
@@ -78,7 +78,7 @@ def _either(tags: set[int]) -> str:
     return " or ".join(map(str, sorted(tags)))
 
 
-def _is_real(label: str) -> bool:
+def is_real(label: str) -> bool:
     """O, or a letter with a type."""
     if label == "O":
         return True

@@ -48,6 +48,10 @@ def _from_to_with_end_tags(transitions: ArrayLike, start: int, stop: int) -> np.
     return packing.from_flair(as_square(transitions, "transitions").T, start, stop)
 
 
+def _to_from(matrix: ArrayLike, start: ArrayLike | None, end: ArrayLike | None) -> np.ndarray:
+    return packing.pack(as_square(matrix, "transitions").T, start, end)
+
+
 def _from_allennlp(
     matrix: ArrayLike, mask: ArrayLike, start: ArrayLike | None, end: ArrayLike | None
 ) -> np.ndarray:
@@ -111,6 +115,9 @@ LAYOUTS = {
         ),
         CrfLayout(
             "from-to", "[from, to], with any start and end", ("transitions",), packing.pack, _ENDS
+        ),
+        CrfLayout(
+            "to-from", "[to, from], with any start and end", ("transitions",), _to_from, _ENDS
         ),
         CrfLayout(
             "flair",

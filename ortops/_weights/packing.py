@@ -11,6 +11,7 @@ from ortops._labels.constraints import allowed_moves
 from ortops._labels.reading import Labels, read_labels
 from ortops._labels.schemes import parse_labels
 from ortops._weights.arrays import as_square, as_transition, as_weights
+from ortops._weights.end_tags import closed_tags
 
 
 def pack(
@@ -63,6 +64,14 @@ def from_flair(transitions: ArrayLike, start_tag: int = -2, stop_tag: int = -1) 
         raise ValueError(
             f"start_tag is {start_tag} and stop_tag is {stop_tag}, "
             f"but must be two of the {tags} tags"
+        )
+    unreached, unleft = closed_tags(moves)
+    is_shown = unreached - unleft and unleft - unreached
+    if is_shown and not (start_tag % tags in unreached and stop_tag % tags in unleft):
+        raise ValueError(
+            f"start_tag is {start_tag} and stop_tag is {stop_tag}, but no move leads to tag "
+            f"{min(unreached - unleft)}, and none leaves tag {min(unleft - unreached)}. Pass "
+            "those, or transpose a matrix that is [from, to]"
         )
     packed = pack(moves, moves[start_tag], moves[:, stop_tag])
     packed[:, [start_tag, stop_tag]] = -np.inf

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from ortops._graph.save import to_proto
 from ortops._labels.schemes import misfits, parse_labels
 from ortops._ops.common.limits import MAX_PATHS
 from ortops._ops.ragged.sparse_embedding_bag import NO_ROW
-from ortops._passes.extend import add_outputs, new_model, store_names
+from ortops._passes.extend import add_outputs, new_model
+from ortops._signature.metadata import ENTITY_TYPES, LABELS, store_json
 from ortops._weights.packing import constrain as constrain_moves
 from ortops.crfsuite._feed import ATTRIBUTES, ITEM_OFFSETS, OFFSETS, VALUES, as_text
 from ortops.crfsuite._model_file import ModelFile, SparseRows, read_model
@@ -45,7 +45,7 @@ def convert(
     `outside` are as in `attach_crf`.
     """
     if (scheme or outside) and not (constrain or spans):
-        warnings.warn("scheme and outside have no effect without constrain or spans", stacklevel=2)
+        raise ValueError("scheme and outside have no effect without constrain or spans")
     if n_best is not None and not 1 <= n_best <= MAX_PATHS:
         raise ValueError(f"n_best is {n_best}, but must be from 1 to {MAX_PATHS}")
     if not isinstance(path, str | os.PathLike):
@@ -67,12 +67,12 @@ def convert(
         emission = _emission(g, model, file)
         offsets = g.input(OFFSETS, np.int64, ["sequences+1"])
         outputs = _decode(g, emission, g.constant(transition), offsets, marginals, n_best)
-        store_names(model, "labels", labels)
+        store_json(model, LABELS, labels)
         if spans:
             outputs["spans"] = build.tag_spans(
                 g, outputs["path"], labels, scheme=scheme, outside=outside, offsets=offsets
             )
-            store_names(model, "entity_types", parse_labels(labels, scheme, outside).entity_types)
+            store_json(model, ENTITY_TYPES, parse_labels(labels, scheme, outside).entity_types)
         add_outputs(model, outputs)
         return to_proto(model)
     except MemoryError:
@@ -80,15 +80,7 @@ def convert(
 
 
 def _as_texts(names: list[bytes], what: str) -> list[str]:
-    try:
-        return [name.decode() for name in names]
-    except UnicodeDecodeError as error:
-        example = as_text(error.object)
-    warnings.warn(
-        f"some {what} are not UTF-8, and are written with escapes, as in {example}. "
-        "feed() does the same to names that it is given as bytes",
-        stacklevel=3,
-    )
+    """`feed` spells the same escapes for names that are not UTF-8."""
     texts = [as_text(name) for name in names]
     if len(set(texts)) < len(texts):
         raise ValueError(f"with their escapes, two {what} have the same name")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -72,12 +71,10 @@ def feed(sequences: Iterable[Iterable[Any]]) -> dict[str, np.ndarray]:
 
 def _items_of(sequence: Any, number: int) -> Iterable[Any]:
     if type(sequence).__name__ == "ItemSequence":
-        warnings.warn(
-            "an ItemSequence shows each attribute of an item once, so one that was given twice "
-            "counts once here; pass the items themselves",
-            stacklevel=3,
+        raise ValueError(
+            f"sequence {number} is an ItemSequence, which shows an attribute once however often it "
+            "was given. Pass the items that it was made from or, if none repeats, its items()"
         )
-        return sequence.items()
     if isinstance(sequence, str | bytes | dict) or not isinstance(sequence, Iterable):
         raise TypeError(
             f"sequence {number} is a {type(sequence).__name__}, not a list of items. "

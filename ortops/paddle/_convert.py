@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import warnings
 
 import onnx
 import onnx_ir as ir
 
-from ortops._api.exact_padding import remove_padding_exactly
 from ortops._graph.save import to_proto
+from ortops._passes.report import Report
+from ortops._verify.padding import remove_padding_exactly
 from ortops.paddle._converter import translate
 from ortops.paddle._files import locate, read_program
 from ortops.paddle._program import Program
@@ -32,13 +32,22 @@ def convert(path: str | os.PathLike, *, keep_padding: bool = False) -> onnx.Mode
     set. A per-token output may then hold 0 in the padding. If any other result would change, the
     model keeps its padding, with a warning.
     """
+    converted, report = convert_with_report(path, keep_padding)
+    report.log()
+    return converted
+
+
+def convert_with_report(
+    path: str | os.PathLike, keep_padding: bool = False
+) -> tuple[onnx.ModelProto, Report]:
     try:
-        return to_proto(_convert(path, keep_padding))
+        model, report = _convert(path, keep_padding)
+        return to_proto(model), report
     except MemoryError:
         raise ValueError(f"the model at {path} is too large for the memory that is free") from None
 
 
-def _convert(path: str | os.PathLike, keep_padding: bool) -> ir.Model:
+def _convert(path: str | os.PathLike, keep_padding: bool) -> tuple[ir.Model, Report]:
     program_path, combined_weights = locate(path)
     program = read_program(program_path)
     if not program.fetched():
@@ -52,14 +61,15 @@ def _convert(path: str | os.PathLike, keep_padding: bool) -> ir.Model:
     except UnsupportedError as error:
         raise ValueError(f"{program_path} uses what is not supported: {error}") from None
     if not loses_padding:
-        return model
+        return model, Report()
 
     try:
-        remove_padding_exactly(model)
+        return model, remove_padding_exactly(model)
     except Exception as error:  # Whatever stops the rewrite, the translation itself is right.
-        warnings.warn(f"the model still works on padding: {error}", stacklevel=3)
-        return translate(program, weights, dataclasses.replace(settings, will_lose_padding=False))
-    return model
+        report = Report(warnings=[f"the model still works on padding: {error}"])
+    return translate(
+        program, weights, dataclasses.replace(settings, will_lose_padding=False)
+    ), report
 
 
 def _has_padded_encoder(program: Program) -> bool:

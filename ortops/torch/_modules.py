@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -169,8 +168,7 @@ def exportable(model: nn.Module, *, pad_value: int = 0) -> Iterator[nn.Module]:
                 if replacement.misuse is not None:
                     raise replacement.misuse
     if not any(replacement.was_called for replacement in replacements):
-        warnings.warn(
+        raise ValueError(
             "decode was never called under exportable, so no decoder was exported. "
-            "If forward returns the scores, use ortops.torch.export",
-            stacklevel=3,
+            "If forward returns the scores, use ortops.torch.export"
         )

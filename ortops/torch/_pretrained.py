@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import logging
 import os
-import tempfile
-import warnings
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,22 @@ import numpy as np
 import onnx
 import torch
 
-from ortops._api import remove_padding, save
+from ortops._api import save
+from ortops._graph.load import load
+from ortops._graph.save import to_proto
 from ortops._labels.reading import Labels, read_labels
-from ortops._labels.schemes import labels_as_runs, parse_labels
+from ortops._labels.schemes import labels_as_runs, parse_labels, require_real_labels
+from ortops._passes.report import Report
+from ortops._process import scratch_folder
+from ortops._signature.names import USUAL_MASK
 from ortops._signature.tokenizer import pretrained_tokenizer
-from ortops.torch._export import export
+from ortops._verify.padding import remove_padding_in_place
+from ortops.torch._export import export_with_report
 
-_INPUTS = ("input_ids", "attention_mask")
+_TYPES = "token_type_ids"
+# Boxes on a page, paths in a document, and characters' glyphs. transformers makes these up when
+# they are left out, and the tags are then not those that the model was trained to give.
+_BEYOND_TEXT = re.compile("bbox|boxes|xpath|shape_ids|pronunciation_ids")
 _SAMPLE = ["Anna Schmidt left Berlin for Paris.", "Google hired John Smith in London, England."]
 _FEWEST_ENTITIES = 3  # To tell a scheme by.
 _MOST_NAMES_SHOWN = 4
@@ -40,57 +49,79 @@ def export_pretrained(
     `source` is a hub name or a folder. `labels` replaces those of its config. `scheme` and
     `outside` are as in `ortops.attach_crf`. `int8` quantises the weights.
     """
+    exported, report = export_pretrained_with_report(source, int8, labels, scheme, outside)
+    report.log()
+    return exported
+
+
+def export_pretrained_with_report(
+    source: str | os.PathLike,
+    int8: bool,
+    labels: Labels | None,
+    scheme: str | None,
+    outside: Sequence[str],
+) -> tuple[onnx.ModelProto, Report]:
     model, tokenizer = _load(source)
     names = read_labels(model.config.id2label if labels is None else labels)
     if len(names) != model.config.num_labels:
         raise ValueError(
             f"there are {len(names)} labels, but {source} scores {model.config.num_labels} tags"
         )
-    encoded = tokenizer(_SAMPLE, padding=True, return_tensors="pt")
-    sample = {name: encoded[name] for name in _INPUTS}
+    require_real_labels(names, outside)
+    sample = _sample(model, tokenizer)
+    report = Report()
+    report.add("labels", ", ".join(names))
 
     transition = None
     if scheme is None and labels_as_runs(names, outside):
-        warnings.warn(
-            f"labels such as {names[-1]!r} follow no tagging scheme, so each word gets its best "
-            "label, and each run of one label is an entity; labels= (--labels) gives others",
-            stacklevel=2,
-        )
+        report.add("scheme", "none, so each run of one label is an entity")
         transition = np.zeros((len(names) + 2, len(names)), np.float32)
     elif scheme is None and _starts_entities_with_i(model, sample, names, outside):
-        warnings.warn(
-            "the model starts its entities with I, so it is decoded as IOB1; "
-            "scheme= (--scheme) names another",
-            stacklevel=2,
-        )
         scheme = "IOB1"
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the transition was not checked")  # It is all zeros.
-        # Such a model is trained to tag each word at its first piece, so only those take part.
-        exported = export(
-            model,
-            sample,
-            transition=transition,
-            labels=names,
-            tokenizer=tokenizer,
-            scheme=scheme,
-            outside=outside,
-            mask="first_pieces",
-            add_inputs=True,
-            marginals=True,
-            spans=transition is None,
-            keep_outputs=True,
-        )
+    # Such a model is trained to tag each word at its first piece, so only those take part.
+    exported, of_export = export_with_report(
+        model,
+        sample,
+        transition,
+        labels=names,
+        tokenizer=tokenizer,
+        scheme=scheme,
+        outside=outside,
+        mask="first_pieces",
+        add_inputs=True,
+        marginals=True,
+        spans=transition is None,
+        keep_outputs=True,
+    )
+    report.extend(of_export)
     del model
+
     if int8:
         exported = _quantised(exported)
+    packed = load(exported)
     try:
-        return remove_padding(exported, mask="attention_mask")
+        report.extend(remove_padding_in_place(packed, mask=USUAL_MASK).report)
     except ValueError as error:
         # The Tagger then batches only windows of one length, and still does no work on padding.
-        warnings.warn(f"the file keeps its padding, since {error}", stacklevel=2)
-        return exported
+        report.warnings.append(f"the model still works on padding: {error}")
+        return exported, report
+    return to_proto(packed), report
+
+
+def _sample(model: Any, tokenizer: Any) -> dict[str, torch.Tensor]:
+    """All that the model is trained to be given. Left out, token types are zeros."""
+    parameters = inspect.signature(model.forward).parameters
+    if beyond_text := list(filter(_BEYOND_TEXT.search, parameters)):
+        raise ValueError(
+            f"{type(model).__name__} reads {beyond_text[0]} beside the text, which a tokenizer "
+            "does not give. Export it with ortops.torch.export, on a sample that has that input"
+        )
+    encoded = tokenizer(_SAMPLE, padding=True, return_tensors="pt")
+    sample = {name: encoded[name] for name in ("input_ids", USUAL_MASK)}
+    if _TYPES in parameters and _TYPES in encoded and (encoded[_TYPES] * sample[USUAL_MASK]).any():
+        sample[_TYPES] = encoded[_TYPES]
+    return sample
 
 
 def _load(source: str | os.PathLike) -> tuple[Any, Any]:
@@ -170,10 +201,10 @@ def _starts_entities_with_i(
 ) -> bool:
     """IOB1 and BIO have the same labels, so only the model's own tags tell them apart."""
     tagging = parse_labels(labels, outside=outside)
-    if tagging.describe() != "BIO":
+    if not {"B", "I"} <= set(tagging.letters) <= {"B", "I", ""}:
         return False
     with torch.no_grad():
-        tags = model(**sample).logits.argmax(-1)[sample["attention_mask"] == 1]
+        tags = model(**sample).logits.argmax(-1)[sample[USUAL_MASK] == 1]
     letters = "".join(tagging.letters[tag] or "O" for tag in tags.tolist())
     return "B" not in letters and letters.count("OI") >= _FEWEST_ENTITIES
 
@@ -181,7 +212,7 @@ def _starts_entities_with_i(
 def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnxruntime.quantization import quantize_dynamic
 
-    with tempfile.TemporaryDirectory(prefix="ortops-") as folder, _no_logging():
+    with scratch_folder() as folder, _no_logging():
         save(model, Path(folder, "float.onnx"))
         quantize_dynamic(
             Path(folder, "float.onnx"),

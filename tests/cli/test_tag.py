@@ -96,7 +96,7 @@ def test_attach_stores_a_tokenizer(cli, capfd):
     )
     assert main(f"{attach} -o tokenizer.json".split()) == 1
     assert main(f"{attach} -o m.onnx".split()) == 0
-    assert "'first_pieces' gets 1 at each word's first piece" in capfd.readouterr().out
+    assert "'first_pieces': first pieces" in capfd.readouterr().out
     assert entities(cli("a.txt")[1]) == FOUND
 
 

@@ -161,7 +161,9 @@ def test_end_tags_against_labels(attach, tmp_path, labels, flags, words):
 @pytest.mark.filterwarnings("default")
 def test_end_tags_that_nothing_shows(attach):
     np.save("moves.npy", MOVES)
-    assert "STOP is tag 3, assumed" in attach("moves.npy", "--layout flair")[1]
+    transition, error = attach("moves.npy", "--layout flair")
+    assert (transition, "--labels that name them <START> and <STOP>" in error) == (None, True)
+    assert attach("moves.npy", "--layout to-from")[0] == ortops.transitions.pack(MOVES.T).tolist()
 
 
 def test_lfs_pointer(attach, tmp_path):

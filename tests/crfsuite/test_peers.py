@@ -138,8 +138,9 @@ def test_feed_flattens_as_python_crfsuite_does():
     ours = [dict(pairs[begin:end]) for begin, end in itertools.pairwise(feed["item_offsets"])]
     assert ours == pycrfsuite.ItemSequence(items).items()
 
-    with pytest.warns(UserWarning, match="given twice counts once"):
-        again = ortops.crfsuite.feed([pycrfsuite.ItemSequence(items)])
+    with pytest.raises(ValueError, match="sequence 0 is an ItemSequence"):
+        ortops.crfsuite.feed([pycrfsuite.ItemSequence(items)])
+    again = ortops.crfsuite.feed([pycrfsuite.ItemSequence(items).items()])
     assert again["attributes"].tolist() == feed["attributes"].tolist()
 
 
@@ -148,8 +149,7 @@ def test_names_that_are_not_utf8(tmp_path):
     trainer = pycrfsuite.Trainer(verbose=False)
     trainer.append(sequences[0], ["a", "b", "c"])
     trainer.train(str(tmp_path / "model"))
-    with pytest.warns(UserWarning, match=r"attributes are not UTF-8.*caf\\xe9"):
-        model = ortops.crfsuite.convert(tmp_path / "model")
+    model = ortops.crfsuite.convert(tmp_path / "model")
     assert_equals_crfsuite(ortops.session(model), tmp_path / "model", sequences)
 
 

@@ -6,7 +6,6 @@ python tests/fuzz/crfsuite_reader.py -seed=1 -runs=20000
 import struct
 import sys
 import tempfile
-import warnings
 from pathlib import Path
 
 import atheris
@@ -57,6 +56,5 @@ def convert_one(data):
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "some .* are not UTF-8")
     atheris.Setup(sys.argv, convert_one)
     atheris.Fuzz()

@@ -32,6 +32,13 @@ def test_label_files(contents, tmp_path):
     ("contents", "message"),
     [
         (b"\n\n", "one or more labels"),
+        (b"0\tn-B\n1\tnr-B\n1\tPER-B\n", "gives the id 1 to both 'nr-B' and 'PER-B'"),
+        (b'{"O": 0, "B-x": 1, "B-y": 1}', "gives the id 1 to both"),
+        (b'{"0": "O", "1": "B-x", "1": "B-y"}', "gives '1' twice"),
+        (b"{0: 'O', 1: 'B-x', 1: 'B-y'}", "gives 1 twice"),
+        (b"no entity\nB-x\nI-x", "line 1: 'no entity' may be a title or a label"),
+        (b"NO_TAG\nB-x\nI-x", "'NO_TAG' may be a title or a label"),
+        (b"# Ours\npadding label\nO\nB-x", "line 2: 'padding label' may be a title"),
         (b"1 O\n2 B\n", "ids must run from 0 to 1, each once, but 0 is missing"),
         (b"O\n1 B\n2 I\n", "line 1: 'O' is not an id and a label"),
         (b"0,O\nB-x,\n2,I-x\n", "line 2: 'B-x,' is not an id and a label"),
@@ -115,14 +122,7 @@ def test_tables_and_lists(text, expected, tmp_path):
     assert transitions.read_labels(tmp_path / "labels.txt") == expected
 
 
-@pytest.mark.parametrize(
-    ("text", "expected", "warning"),
-    [
-        ("0\tn-B\n1\tnr-B\n1\tPER-B\n2\tO\n", ["n-B", "PER-B", "O"], "1 is 'PER-B', not 'nr-B'"),
-        ("My own labels\nO\nB-PER\nI-PER", BIO, "'My own labels' is taken as a title"),
-    ],
-)
-def test_what_is_left_out_is_named(text, expected, warning, tmp_path):
-    (tmp_path / "tag.dic").write_text(text)
-    with pytest.warns(UserWarning, match=warning):
-        assert transitions.read_labels(tmp_path / "tag.dic") == expected
+@pytest.mark.parametrize("title", ["My own labels", "# v2", "Types:", "Our model\n", "ner_tag"])
+def test_title_that_can_be_no_label(title, tmp_path):
+    (tmp_path / "labels.txt").write_text(f"{title}\nO\nB-PER\nI-PER")
+    assert transitions.read_labels(tmp_path / "labels.txt") == BIO

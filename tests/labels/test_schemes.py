@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from ortops import transitions
+from ortops._labels.constraints import impossible_lengths
+from ortops._labels.schemes import parse_labels
 from tests.support import assert_same
 
 # Each scheme as a regular expression over "letter type " words.
@@ -85,19 +87,29 @@ def test_each_type_has_its_own_scheme():
 
 
 @pytest.mark.parametrize(
-    ("labels", "scheme", "warning"),
+    ("labels", "scheme", "message"),
     [
-        ("O I-PER B-LOC I-LOC", "BIO", "no path can reach I-PER; if entities start with I, pass"),
-        ("O I-PER B-LOC I-LOC", None, "'LOC' are made to start with B; .* scheme='IOB1'"),
-        ("O B-a E-a S-a", None, "no entity of type 'a' can have three tokens or more"),
-        ("O B-a I-a E-a", "BIOES", "no entity of type 'a' can have one token"),
+        ("O I-PER B-LOC I-LOC", None, "'PER' start with I.*'LOC' do too, pass scheme='IOB1'"),
         ("O B-a I-a S-a", "BIOES", "no path can reach B-a, I-a"),
     ],
 )
-def test_nothing_is_made_impossible_in_silence(labels, scheme, warning):
-    with pytest.warns(UserWarning, match=".") as caught:
+def test_no_label_is_made_impossible(labels, scheme, message):
+    with pytest.raises(ValueError, match=message):
         transitions.constrain(None, labels.split(), scheme=scheme)
-    assert any(re.search(warning, str(each.message)) for each in caught)
+
+
+def test_type_with_no_b_starts_with_i_in_bio_too():
+    starts = [label for (label,) in allowed("O I-PER B-LOC I-LOC".split(), 1, scheme="BIO")]
+    assert starts == ["O", "I-PER", "B-LOC"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "scheme", "length"),
+    [("O B-a E-a S-a", None, "three tokens or more"), ("O B-a I-a E-a", "BIOES", "one token")],
+)
+def test_lengths_that_the_letters_cannot_spell(labels, scheme, length):
+    found = impossible_lengths(parse_labels(labels.split(), scheme))
+    assert list(found) == [f"no entity of type 'a' can have {length}"]
 
 
 @pytest.mark.filterwarnings("error")

@@ -105,9 +105,9 @@ def test_padding_stays_where_it_must(major, title, reason, tmp_path):
         assert_same(session.run(None, feed), expected, 1e-4)
 
 
-def test_remove_padding_says_when_it_takes_lengths_for_the_mask(tmp_path):
+def test_remove_padding_does_not_take_lengths_for_the_mask(tmp_path):
     model = ortops.paddle.convert(saved(tmp_path, 3, "ernie_crf"), keep_padding=True)
-    with pytest.warns(UserWarning, match="attention has a mask of its own, made from 'ids'"):
+    with pytest.raises(ValueError, match="attention has a mask of its own, made from 'ids'"):
         ortops.remove_padding(model)
 
 

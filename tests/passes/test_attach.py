@@ -172,7 +172,7 @@ def test_everything_at_once(backend):
         (encoder(), {"transition": np.zeros((6, 4))}, r"no output is a float \[B,T,4\].*'logits'"),
         (encoder(), {"emission": "logit"}, "no such tensor. Outputs: 'logits'"),
         (encoder(), {"emission": "input_ids"}, r"must be \[B,T,3\]"),
-        (encoder(MASKED), {"mask": "mask"}, "no such tensor. Inputs: .*'attention_mask'"),
+        (encoder(MASKED), {"mask": "mask"}, "no such tensor.* Inputs: .*'attention_mask'"),
         (
             encoder(MASKED, ("lengths", "i8", ["batch"])),
             {},
@@ -182,7 +182,7 @@ def test_everything_at_once(backend):
         (
             encoder(("key_padding_mask", "?", ["batch", "steps"])),
             {},
-            "Candidates: 'key_padding_mask'",
+            "which steps the mask 'key_padding_mask' keeps",
         ),
         (encoder(), {"transition": None}, "give a transition, or labels"),
         (encoder(), {"spans": True}, "spans need labels"),

@@ -44,14 +44,14 @@ def test_command_prints_its_choices(tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines()[:4] == [
         "scheme: BIO",
         "emission: 'logits' (float[batch,steps,3])",
-        "axes: batch first, [B,T,K], by their names",
-        "steps: by the mask 'attention_mask' (int64[batch,steps])",
+        "axes: batch first, [B,T,K], as in the inputs",
+        "steps: by 'attention_mask': mask",
     ]
     onnx.save(encoder(axes=("p", "q")), "in.onnx")
     assert main(command) == 0
-    printed = capsys.readouterr().out
-    assert "batch first, [B,T,K], assumed" in printed
-    assert "padding will be decoded" in printed
+    printed, warned = capsys.readouterr()
+    assert "batch first, [B,T,K], as is usual" in printed
+    assert "padding will be decoded" in warned
 
 
 def test_no_mask_is_a_warning_unless_it_is_asked_for(recwarn):
@@ -109,16 +109,37 @@ def test_added_lengths_reach_quantised_layers(tmp_path, recwarn, quantization):
     assert not [each for each in recwarn if "does not reach" in str(each.message)]
 
 
-@pytest.mark.parametrize(
-    ("before", "options", "named"),
-    [
-        (lambda g, x: x, {"mask": "keep"}, "'keep' does not reach .*layer0.*layer1"),
-        (lambda g, x: g.op("Concat", x, x, axis=1), {"lengths": "n"}, r"LSTM \(node 'layer0'\)"),
-        (lambda g, x: g.op("Slice", x, [-1], [-(2**62)], [0], [-1]), {"lengths": "n"}, "Slice"),
-    ],
-)
-def test_nodes_that_see_padding_are_named(before, options, named):
-    model = recurrent("LSTM", before)
-    model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "batch"
-    with pytest.warns(UserWarning, match=named):
-        ortops.attach_crf(model, TRANSITION, add_inputs=True, **options)
+@pytest.mark.filterwarnings("error")
+def test_added_mask_reaches_backward_layers_and_must_end_its_rows():
+    model = ortops.attach_crf(recurrent("GRU"), TRANSITION, mask="keep", add_inputs=True)
+    session = ortops.session(model)
+    x = rng.standard_normal((1, 5, 4), np.float32)
+    keep = np.array([[True, True, False, False, False]])
+    (padded,) = session.run(["score"], {"x": x, "keep": keep})
+    assert_same([padded], session.run(["score"], {"x": x[:, :2], "keep": keep[:, :2]}), 1e-5)
+    with pytest.raises(Exception, match="its padding must be all at the end"):
+        session.run(None, {"x": x, "keep": ~keep})
+
+
+def convolved(g, x):
+    by_channel = g.op("Transpose", x, perm=[1, 2, 0])
+    mixed = g.op("Conv", by_channel, np.ones((4, 4, 3), "f"), pads=[1, 1])
+    return g.op("Transpose", mixed, perm=[2, 0, 1])
+
+
+def turned_round(g, x):
+    return g.op("Slice", x, [-1], [-(2**62)], [0], [-1])
+
+
+@pytest.mark.parametrize(("before", "named"), [(convolved, "Conv"), (turned_round, "Slice")])
+@pytest.mark.parametrize("option", ["mask", "lengths"])
+def test_added_input_that_cannot_keep_padding_out_is_refused(before, named, option):
+    with pytest.raises(ValueError, match=f"cannot reach {named}.*remove_padding"):
+        ortops.attach_crf(recurrent("LSTM", before), TRANSITION, add_inputs=True, **{option: "n"})
+
+
+def test_encoder_that_ignores_its_own_mask_is_named():
+    g = build.Graph(recurrent("LSTM"))
+    g.input("mask", bool, ["batch", "steps"])
+    with pytest.warns(UserWarning, match="encoder itself reads the padding.*layer0.*layer1"):
+        ortops.attach_crf(g.model(), TRANSITION)

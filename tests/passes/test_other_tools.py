@@ -181,8 +181,8 @@ def test_onnxslim_keeps_each_body(slim, op):
 
 
 def test_overloads_that_onnxslim_drops_are_named_and_repaired(slim):
-    with pytest.warns(UserWarning, match="already has"):
-        twice = ortops.attach_crf(tagger(), TRANSITION, emission="logits", pad_value=-1)
+    g = ortops.build.Graph(tagger())
+    twice = g.model(other=ortops.build.crf_decoding(g, "logits", TRANSITION, pad_value=-1)[0])
     embedded = ortops.embed_fallback(twice)
     ortops.check(embedded)
     slimmed = slim(embedded)

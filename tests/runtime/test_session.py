@@ -275,3 +275,12 @@ def test_extensions_outputs_are_not_copied_through_lists():
         id(kernel), [np.uint64([[2**64 - 1, 1]])], {"settings": '["", {}]'}
     )
     assert (shape, values.dtype, values.tolist()) == ((2,), np.uint64, [2**64 - 1, 1])
+
+
+def test_options_that_came_from_a_session():
+    session = ortops.session(plain())
+    for _ in range(2):
+        options = session.get_session_options()
+        for _ in range(2):
+            session = ortops.session(plain(), options)
+            assert session.run(None, GOOD)

@@ -80,8 +80,10 @@ def test_mask_that_marks_padding():
     with pytest.raises(ValueError, match=r"'mask' is false at the start.*invert_mask=True"):
         export(model, (ids, ~mask))
     always_padded = functional.pad(ids, (0, 1)), ~functional.pad(mask, (0, 1))
-    assert "pass invert_mask=True" in export_and_warnings(model, always_padded)[1]
-    assert "Leave that out" in export_and_warnings(model, (ids, mask), invert_mask=True)[1]
+    with pytest.raises(ValueError, match="pass invert_mask=True"):
+        export(model, always_padded)
+    with pytest.raises(ValueError, match="Leave that out"):
+        export(model, (ids, mask), invert_mask=True)
 
 
 def test_mask_that_forward_inverts_is_not_inverted_again():
@@ -98,6 +100,8 @@ def test_mask_that_forward_inverts_is_not_inverted_again():
     ("after", "differs"),
     [
         (lambda rows: [row[1:] for row in rows], True),
+        (lambda rows: [row[:-1] for row in rows], True),
+        (lambda rows: [torch.Tensor(row) + 1 for row in rows], True),
         (lambda rows: {"tags": [[tag + 1 for tag in row] for row in rows]}, True),
         (lambda rows: [[LABELS[tag] for tag in row] for row in rows], False),
         (lambda rows: (0.5, rnn.pad_sequence(list(map(torch.tensor, rows)), True, -1)), False),
@@ -106,11 +110,23 @@ def test_mask_that_forward_inverts_is_not_inverted_again():
 )
 def test_tags_changed_after_decoding(after, differs):
     model = tagger(lambda self, ids, mask: after(self.tags(ids, mask)))
-    _, said = export_and_warnings(model, batch(5, 3))
-    assert ("forward returns other tags" in said) == differs
+    if differs:
+        with pytest.raises(ValueError, match="forward returns other tags"):
+            export(model, batch(5, 3))
+    else:
+        assert decoded(export(model, batch(5, 3)), MASK, ids=IDS) == by_words(model)
 
 
-def test_cap_on_the_length():
+def test_renumbering_of_a_tag_that_no_sample_gets():
+    def forward(self, ids, mask):
+        scores = self.embed(ids) - 1000 * torch.eye(TAGS)[4]
+        return [[tag % 4 for tag in row] for row in self.crf.decode(scores, mask)]
+
+    with pytest.raises(ValueError, match="forward returns other tags"):
+        export(tagger(forward), batch(5, 3))
+
+
+def test_cap_on_the_length(caplog):
     def branches(self, ids, mask):
         if ids.size(1) > 100:
             return self.tags(ids[:, :100], mask[:, :100])
@@ -120,8 +136,8 @@ def test_cap_on_the_length():
         export(tagger(branches), batch(5, 3))
 
     model = tagger(lambda self, ids, mask: self.tags(ids[:, :100], mask[:, :100]))
-    exported, said = export_and_warnings(model, batch(5, 3))
-    assert "only 100 of" in said
+    exported = export(model, batch(5, 3))
+    assert "only 100 of" in caplog.text
     ids, mask = batch(120)
     (path,) = ortops.session(exported).run(["path"], {"ids": ids.numpy(), "mask": mask.numpy()})
     assert path.tolist() == model(ids, mask)
@@ -214,9 +230,23 @@ def test_layer_that_decodes_in_its_forward():
     assert not said
     with pytest.raises(ValueError, match="does not decode as the transition given says"):
         export(model, batch(5, 3), transition=wrong, layer=model.crf)
-    _, said = export_and_warnings(model, batch(5, 3), transition=wrong)
-    assert "not checked against a decoder" in said
-    assert "or the transition is wrong" in said
+    with pytest.raises(ValueError, match="does not decode as the transition given says"):
+        export(model, batch(5, 3), transition=wrong)
+
+
+@pytest.mark.parametrize(
+    "forward", [word_scores, lambda self, ids, mask: (self.embed(ids), ids % 2 + 2)]
+)
+def test_transition_that_no_decoder_confirms(forward):
+    model = tagger(forward, layer=DecodesInForward)
+    transition = ortops.transitions.pack(model.crf.w)
+    expected = model.crf(model.embed(IDS), MASK)
+    if forward is not word_scores:
+        del model.crf
+    with pytest.raises(ValueError, match=r"cannot be checked.*check_transition=False"):
+        export(model, batch(5, 3), transition=transition)
+    exported = export(model, batch(5, 3), transition=transition, check_transition=False)
+    assert decoded(exported, MASK, ids=IDS) == expected
 
 
 def test_batch_wider_than_its_longest_row():
@@ -244,7 +274,7 @@ def test_empty_batches_through_a_recurrence(recurrence, forward):
         return ortops.session(model).run(["path"], feed)[0]
 
     exported = export(tagger(forward, recurrence=recurrence), batch(5, 3))
-    packed = ortops.remove_padding(exported)
+    packed = ortops.remove_padding(exported, as_if_alone=True)
     assert run(exported, (2, 4)).tolist() == run(packed, (2, 4)).tolist() == [[0] * 4] * 2
     for shape in [(0, 4), (2, 0), (0, 0)]:
         with pytest.raises(Exception, match="ONNXRuntimeError"):
@@ -260,6 +290,6 @@ def test_only_our_own_words_are_printed(capfd):
     def lets_padding_in(self, ids, mask):
         return self.crf.decode(self.out(self.rnn(self.embed(ids))[0]), mask)
 
-    with pytest.warns(UserWarning, match="the model's mask does not reach LSTM") as caught:
+    with pytest.warns(UserWarning, match="encoder itself reads the padding, at LSTM") as caught:
         export(tagger(lets_padding_in), batch(5, 3))
     assert caught[-1].filename == __file__

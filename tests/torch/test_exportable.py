@@ -36,7 +36,7 @@ def test_fork_keeps_its_interface():
 
 def test_decode_that_is_never_called():
     model = Tagger()
-    with pytest.warns(UserWarning, match="decode was never called"), exportable(model):
+    with pytest.raises(ValueError, match="decode was never called"), exportable(model):
         model.emission(*batch(3))
 
 

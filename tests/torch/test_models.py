@@ -251,7 +251,11 @@ def test_trained_bilstm_crf(tmp_path):
 
     for exporter in ("dynamo", "legacy"):
         path, options = tmp_path / f"{exporter}.onnx", onnxruntime.SessionOptions()
-        assert [agreement(path, backend) for backend in ortops._api.BACKENDS] == [1, 1, 1]
+        assert [agreement(path, backend) for backend in ortops._runtime.sessions.BACKENDS] == [
+            1,
+            1,
+            1,
+        ]
         options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
         assert agreement(path, options=options) == agreement(tmp_path / "optimized.onnx") == 1
         quantize_dynamic(path, tmp_path / "quantized.onnx")

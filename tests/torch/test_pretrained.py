@@ -1,16 +1,11 @@
 """`ortops export` on tiny transformers with random weights, against the models themselves."""
 
-import json
-import runpy
-import sys
-
 import numpy as np
 import pytest
 
 import ortops
 from ortops._cli import main
 from tests.brute_force import marginals, ranked_paths
-from tests.support import ROOT
 from tests.tagger.toys import LABELS, tokenizer
 
 torch = pytest.importorskip("torch")
@@ -82,18 +77,17 @@ def test_tagger_gives_the_models_best_valid_tags(family, kind, limit, tmp_path):
 def test_int8_with_labels_of_no_scheme(tmp_path):
     labels = ["NOUN", "VERB", "X"]
     model = saved(tmp_path, labels=labels)
-    with pytest.warns(UserWarning, match="follow no tagging scheme"):
-        ortops.save(ortops.torch.export_pretrained(tmp_path, int8=True), tmp_path / "pos.onnx")
+    ortops.save(ortops.torch.export_pretrained(tmp_path, int8=True), tmp_path / "pos.onnx")
     assert {"PackedAttention", "MatMulInteger"} <= op_types(tmp_path / "pos.onnx")
     (words,) = ortops.Tagger(tmp_path / "pos.onnx").words(TEXTS[:1])
     expected = torch.tensor(own_scores(model, "wordpiece", TEXTS[0])).softmax(-1).max(-1).values
     np.testing.assert_allclose([word.confidence for word in words], expected, atol=0.15)
 
 
-def test_model_that_never_says_b_is_iob1(tmp_path):
+def test_model_that_never_says_b_is_iob1(tmp_path, caplog):
     saved(tmp_path, change=lambda model: model.classifier.bias[1].fill_(-50))
-    with pytest.warns(UserWarning, match="decoded as IOB1"):
-        exported = ortops.torch.export_pretrained(tmp_path)
+    exported = ortops.torch.export_pretrained(tmp_path)
+    assert "scheme: IOB1" in caplog.text
     (words,) = ortops.Tagger(exported).words([" ".join(TEXTS)])
     assert {word.label for word in words} == {"O", "I-PER"}
 
@@ -118,6 +112,10 @@ def without_a_tokenizer(folder):
         (with_a_crf, "would drop: crf.bias, crf.weight"),
         (without_a_head, "not a trained token classifier: it lacks classifier.bias"),
         (without_a_tokenizer, "has no tokenizer files"),
+        (lambda folder: saved(folder, labels=["LABEL_0", "LABEL_1"]), "are placeholders"),
+        (lambda folder: saved(folder, labels=["NONE", "PER"]), "name it in outside="),
+        (lambda folder: saved(folder, "layoutlm"), "reads bbox beside the text"),
+        (lambda folder: saved(folder, "markuplm"), "reads xpath_tags_seq beside the text"),
         (lambda folder: None, "there is no folder"),
     ],
 )
@@ -126,19 +124,3 @@ def test_refusals(make, message, tmp_path, capfd):
     assert main(["export", str(tmp_path / "model"), "-o", str(tmp_path / "ner.onnx")]) == 1
     assert message in capfd.readouterr().err
     assert not (tmp_path / "ner.onnx").exists()
-
-
-def test_example_script(tmp_path, monkeypatch, capfd):
-    saved(tmp_path)
-
-    def ner(*flags):
-        paths = ["--source", str(tmp_path), "--model", str(tmp_path / "ner.onnx")]
-        monkeypatch.setattr(sys, "argv", ["ner.py", *TEXTS, *paths, *flags])
-        runpy.run_path(str(ROOT / "models" / "ner.py"), run_name="__main__")
-        return capfd.readouterr().out
-
-    printed = [[each["text"] for each in json.loads(line)] for line in ner().splitlines()]
-    found = ortops.Tagger(tmp_path / "ner.onnx").tag(TEXTS)
-    assert any(found)
-    assert printed == [[entity.text for entity in each] for each in found]
-    assert ner("--count-invalid").endswith("from argmax, 0 from ortops\n")

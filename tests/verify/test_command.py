@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import ortops
-from ortops import _api, build
+from ortops import build
 from ortops._cli import main
+from ortops._runtime import sessions
 from tests.passes.encoders import EXPECTED, FEED, MASKED, TRANSITION, encoder
 from tests.support import DATA, recorded
+from tests.tagger.toys import LABELS, capitals, tokenizer
 
 
 @pytest.fixture
@@ -33,10 +35,30 @@ def test_says_what_was_tested(cli):
     assert "not tested" not in printed
 
 
-def test_says_what_was_not(cli):
+def test_without_a_sample_one_is_made_up(cli):
     status, printed, _ = cli("verify tagger.onnx")
     assert status == 0
-    assert "not tested: results, other sizes, rows and neighbours; give --inputs" in printed
+    assert "tested: native runs a made-up batch" in printed
+    assert "tested: each sequence alone" in printed
+
+
+def test_file_with_a_tokenizer_is_run_on_text(cli):
+    options = {"labels": LABELS, "tokenizer": tokenizer("bpe")}
+    ortops.save(capitals(), "good.onnx")
+    status, printed, _ = cli("verify good.onnx")
+    assert (status, "tested: portable runs built-in text" in printed) == (0, True)
+
+    g = build.Graph(encoder(MASKED))
+    centred = g.op("Sub", "logits", g.op("ReduceMean", "logits", axes=[1]))
+    leaky = ortops.attach_crf(g.model(centred=centred), None, emission="centred", **options)
+    ortops.save(leaky, "leaks.onnx")
+    status, printed, _ = cli("verify leaks.onnx")
+    assert (status, "depends on a sequence's padding" in printed) == (1, True)
+
+
+def test_model_that_never_ran_is_not_called_ok(cli):
+    printed = cli(f"verify {DATA / 'v2' / 'PackedGru.onnx'} --allow-fixed-axes")[1]
+    assert printed.endswith("not verified, since it never ran; give --inputs\n")
 
 
 def test_wrong_output(cli):
@@ -88,7 +110,7 @@ def test_bad_samples(cli, arguments, message):
 
 
 def test_one_session_at_a_time(cli, monkeypatch):
-    open_session = _api.session
+    open_session = sessions.open_loaded
     alive = weakref.WeakSet()
 
     def only_session(*arguments, **options):
@@ -97,7 +119,7 @@ def test_one_session_at_a_time(cli, monkeypatch):
         alive.add(session)
         return session
 
-    monkeypatch.setattr(_api, "session", only_session)
+    monkeypatch.setattr(sessions, "open_loaded", only_session)
     assert cli("verify tagger.onnx --inputs in.npz")[0] == 0
 
 

@@ -6,8 +6,11 @@ import pytest
 import ortops
 from ortops import build
 from ortops._graph.load import load
+from ortops._graph.save import to_proto
+from ortops._signature.reading import signature_of
+from ortops._verify.compare import showing_scores
 from ortops._verify.laws import check_laws
-from ortops._verify.signature import signature_of
+from ortops._verify.traits import traits_of
 from tests.support import threads
 
 rng = np.random.default_rng(0)
@@ -43,8 +46,12 @@ class Tagger:
 
 
 def report(model, feed, **options):
-    session = ortops.session(model, threads(1))
-    return "\n".join(map(str, check_laws(session, signature_of(load(model)), feed, **options)))
+    loaded = load(model)
+    with showing_scores(loaded):
+        session = ortops.session(to_proto(loaded), threads(1))
+        traits = traits_of(loaded, 1e-4)
+    found = check_laws(session, signature_of(loaded, feed), traits, feed, **options)
+    return "\n".join(map(str, found))
 
 
 def quantised(g, x):
@@ -69,7 +76,11 @@ def cut_to_the_longest(t):
 
 def pooled(t):
     wide = t.g.op("MatMul", t.x, np.ones((3, t.steps), np.float32))
-    return {"pooled": t.g.op("ReduceSum", wide, [1], keepdims=0)}
+    return {"pooled": t.g.op("Gather", wide, 0, axis=1)}
+
+
+def pooled_over_the_padding(t):
+    return {"pooled": t.g.op("ReduceSum", t.x, [1], keepdims=0)}
 
 
 def flattened(t):
@@ -109,7 +120,6 @@ def near_ties(t):
         pooled,
         flattened,
         no_longer_than_the_sample,
-        backward_lstm_through_padding,
         dynamically_quantised,
         near_ties,
     ],
@@ -184,6 +194,26 @@ def random(t):
 def test_wrong_model(make, message, sample):
     t = Tagger(*sample)
     assert message in t.report(make(t))
+
+
+@pytest.mark.parametrize("sample", [SAMPLES[0], *SAMPLES[2:]], ids=str)
+@pytest.mark.parametrize("make", [backward_lstm_through_padding, pooled_over_the_padding])
+def test_rows_that_differ_from_themselves_alone(make, sample):
+    t = Tagger(*sample)
+    assert "depends on a sequence's padding" in t.report(make(t))
+
+
+def test_tags_alone_do_not_pass_for_near_ties():
+    t = Tagger([6, 5], 6)
+    path = backward_lstm_through_padding(t)["path"]
+    assert "depends on a sequence's padding" in t.report({"path": path})
+
+
+def test_quantisation_whose_scale_a_neighbour_sets():
+    t = Tagger([6, 2, 4], 6)
+    is_huge = t.g.op("Equal", t.g.op("Unsqueeze", t.ids, [2]), int(t.feed["ids"][0, 3]))
+    x = quantised(t.g, t.g.op("Where", is_huge, np.float32(500), t.x))
+    assert "dynamic quantisation" in t.report({"logits": x})
 
 
 def test_equal_rows_at_a_fixed_size():

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ortops import _api
 from ortops._cli import main
+from ortops._runtime import sessions
 
 torch = pytest.importorskip("torch")
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore")]
@@ -94,7 +94,7 @@ def all_positions(model, x, mask):
 )
 def test_legacy_export(head, message, lengths, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_api, "BACKENDS", ["native"])  # The others only add time.
+    monkeypatch.setattr(sessions, "BACKENDS", ["native"])  # The others only add time.
     ids = torch.arange(6 * len(lengths)).reshape(-1, 6)
     mask = (torch.arange(6) < torch.tensor(lengths)[:, None]).long()
     axes = {name: {0: "batch", 1: "steps"} for name in ("ids", "mask")}

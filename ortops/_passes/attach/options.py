@@ -26,22 +26,21 @@ class AttachOptions:
     )
     mask: str | Literal[False] | None = _option(
         None,
-        "The tensor that is not 0 at the steps to keep. Left out, the one input that is named like "
-        "a mask or lengths. False (--no-mask) decodes every step.",
+        "The tensor that marks the steps to keep. Left out, the model's one mask or lengths. "
+        "False (--no-mask) decodes every step.",
         "NAME",
     )
     invert_mask: bool | None = _option(
         None,
-        "The mask is 0 at the steps to keep, as PyTorch's padding masks are. Left out, it is not, "
-        "with a warning if it is named like a padding mask.",
+        "The mask is 0 at the steps to keep, as PyTorch's padding masks and additive masks are. "
+        "Left out, the graph or the mask's name tells.",
     )
     lengths: str | None = _option(
         None, "The tensor of sequence lengths, instead of a mask.", "NAME"
     )
     time_major: bool | None = _option(
         None,
-        "The emission is [T,B,K]. Left out, true only if the axes' names say so. A mask is taken "
-        "to be in the emission's order, unless its axes' names say otherwise.",
+        "The emission is [T,B,K]. Left out, true only if the axes' names or a recurrence show it.",
     )
     allowed: str | None = _option(
         None, "A tensor like the emission that is 0 for each tag that a step must not have.", "NAME"
@@ -60,6 +59,9 @@ class AttachOptions:
         "Store this tokenizer, for ortops.Tagger: a tokenizer.json, a model's folder, or in Python "
         "a fast tokenizer. It needs labels.",
         "FILE",
+    )
+    first_position: int | None = _option(
+        None, "What an input of positions holds at the first step, if the graph does not tell.", "N"
     )
     scheme: str | None = _option(
         None, "BIO, IOB1, BIOES, BILOU or BMES. Left out, it is inferred from the labels.", "NAME"

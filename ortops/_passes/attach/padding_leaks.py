@@ -5,63 +5,71 @@ A recurrence that runs backwards starts in the padding, and so changes the steps
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Iterator
 
 import onnx_ir as ir
 
-from ortops._graph.idioms import cast
-from ortops._graph.shapes import Dim, shape_of
-from ortops._graph.walk import dependents, describe, fed_inputs, nodes_behind
-from ortops._graph.writer import Writer
+from ortops._graph.idioms import arange, cast, column, differs, guarded, reduce
+from ortops._graph.shapes import shape_of
+from ortops._graph.walk import (
+    RECURRENCES,
+    SEQUENCE_LENS,
+    dependents,
+    named,
+    nodes_behind,
+    stored_behind,
+)
+from ortops._ops.common.bounds import Bounds
+from ortops._passes.extend import Graph
+from ortops._passes.report import Report
+from ortops._signature.inputs import BATCH, STEPS, Signature
 
-_RECURRENCES = {("", "LSTM"), ("", "GRU"), ("", "RNN"), ("com.microsoft", "DynamicQuantizeLSTM")}
-_SEQUENCE_LENS = 4  # The same input in all of them.
 _STEPS_OF_SLICE = 4
-_MIX_NEIGHBOURS = ("Conv", "ConvInteger", "QLinearConv", "ReverseSequence", "Scan", "Loop")
+_CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv")
 
 
-def pass_lengths(
-    g: Writer, model: ir.Model, emission: ir.Value, lengths: ir.Value, time_major: bool
-) -> list[ir.Node]:
-    """Gives `lengths` to the backward recurrences known to run over the emission's steps."""
-    graph = model.graph
-    sized = [emission, *fed_inputs(graph)[:1]]
-    steps = [_time_and_batch(shape_of(value), time_major) for value in sized]
-    varying = dependents(graph, graph.inputs)
-    nodes = [
-        node
-        for node in nodes_behind(emission)
-        if node.graph is graph and _is_blind_backward(node, varying) and _runs_over(node, steps)
-    ]
-    if not nodes:
-        return nodes
-    # An empty sequence's result is never read, and runtimes differ on a length of 0.
-    sequence_lens = cast(g, g.op("Max", cast(g, lengths, ir.DataType.INT64), 1), ir.DataType.INT32)
-    for node in nodes:
-        node.resize_inputs(max(len(node.inputs), _SEQUENCE_LENS + 1))
-        node.replace_input_with(_SEQUENCE_LENS, sequence_lens)
-    graph.sort()
-    return nodes
+def keep_padding_out(
+    g: Graph, model: ir.Model, emission: ir.Value, axes: Signature, bounds: Bounds[ir.Value]
+) -> Report:
+    """For a mask or lengths that are new to the model. `axes` has the emission too.
 
-
-def warn_of_leaks(
-    model: ir.Model, emission: ir.Value, bound: ir.Value, *, is_added_lengths: bool
-) -> None:
-    """Names the nodes that still carry padding into the emission."""
-    varying = dependents(model.graph, model.graph.inputs)
-    nodes = list(_with_called_functions(model, nodes_behind(emission)))
-    leaks = [node for node in nodes if _is_blind_backward(node, varying)]
-    if is_added_lengths:
-        leaks += [node for node in nodes if node.op_type in _MIX_NEIGHBOURS or _is_flip(node)]
-    if leaks:
-        named = ", ".join(f"{node.op_type} ({describe(node)})" for node in leaks)
-        warnings.warn(
-            f"{bound.name!r} does not reach {named}, so padding may change the tags of the steps "
-            "that are kept. Export the encoder so that it uses the lengths, as with "
-            "pack_padded_sequence, or batch only sequences of equal length",
-            stacklevel=2,
+    The backward recurrences get them. Raises ValueError for a node that cannot.
+    """
+    report = Report()
+    nodes = [node for node in nodes_behind(emission) if node.graph is model.graph]
+    if mixers := [node for node in nodes if _mixes_steps(node, axes)]:
+        raise ValueError(
+            f"the new input cannot reach {named(mixers)}, so padding would change the tags. Add it "
+            "with remove_padding(add_inputs=True) (remove-padding --add-inputs), and then attach. "
+            "Or pass mask=False (--no-mask), and batch only sequences of equal length"
         )
+    blind = [node for node in _blind_recurrences(model, nodes) if _runs_over_steps(node, axes)]
+    if not blind:
+        return report
+    # An empty sequence's result is never read, and runtimes differ on a length of 0.
+    sequence_lens = cast(g, g.op("Max", _lengths(g, bounds), 1), ir.DataType.INT32)
+    for node in blind:
+        node.resize_inputs(max(len(node.inputs), SEQUENCE_LENS + 1))
+        node.replace_input_with(SEQUENCE_LENS, sequence_lens)
+    model.graph.sort()
+    report.add("lengths", f"also passed to {named(blind)}")
+    return report
+
+
+def own_leaks(model: ir.Model, emission: ir.Value) -> list[ir.Node]:
+    """The recurrences that carry padding into the emission, as they did before it was decoded."""
+    return _blind_recurrences(model, list(_with_called_functions(model, nodes_behind(emission))))
+
+
+def _lengths(g: Graph, bounds: Bounds[ir.Value]) -> ir.Value:
+    if bounds.mask is None:
+        assert bounds.lengths is not None
+        return cast(g, bounds.lengths, ir.DataType.INT64)
+    lengths = reduce(g, "Sum", cast(g, bounds.mask, ir.DataType.INT64), 1)
+    steps = arange(g, g.op("Gather", g.op("Shape", bounds.mask), 1))
+    is_odd = differs(g, bounds.mask, g.op("Less", steps, column(g, lengths)))
+    message = "ortops: a recurrence reads this mask, so its padding must be all at the end"
+    return guarded(g, lengths, is_odd, message)
 
 
 def _with_called_functions(model: ir.Model, nodes: Collection[ir.Node]) -> Iterator[ir.Node]:
@@ -71,37 +79,42 @@ def _with_called_functions(model: ir.Model, nodes: Collection[ir.Node]) -> Itera
             yield from _with_called_functions(model, list(function.all_nodes()))
 
 
-def _is_blind_backward(node: ir.Node, varying: Collection[ir.Value]) -> bool:
-    if (node.domain, node.op_type) not in _RECURRENCES:
-        return False
-    if node.attributes.get_string("direction", "forward") == "forward":
-        return False
-    given = node.inputs[_SEQUENCE_LENS] if len(node.inputs) > _SEQUENCE_LENS else None
-    # Some exporters fill that input with the padded length.
-    return given is None or not (given in varying or given.is_graph_input())
+def _blind_recurrences(model: ir.Model, nodes: list[ir.Node]) -> list[ir.Node]:
+    varying = dependents(model.graph, model.graph.inputs)
+
+    def is_blind(node: ir.Node) -> bool:
+        given = node.inputs[SEQUENCE_LENS] if len(node.inputs) > SEQUENCE_LENS else None
+        # Some exporters fill that input with the padded length.
+        return given is None or not (given in varying or given.is_graph_input())
+
+    recurrences = [node for node in nodes if node.op_type in RECURRENCES]
+    backward = [
+        x for x in recurrences if x.attributes.get_string("direction", "forward") != "forward"
+    ]
+    return list(filter(is_blind, backward))
 
 
-def _is_flip(node: ir.Node) -> bool:
-    """Keras runs a backward layer forwards, over the padded batch turned round."""
-    if node.op_type != "Slice" or len(node.inputs) <= _STEPS_OF_SLICE:
-        return False
-    data = node.inputs[0]
-    steps = node.inputs[_STEPS_OF_SLICE]
-    if data is None or steps is None:
-        return False
-    if data.dtype is not None and data.dtype.is_integer() and len(shape_of(data) or ()) < 2:
-        return False  # Arithmetic on a shape.
-    tensor = ir.convenience.get_const_tensor(steps)
-    return tensor is not None and bool((tensor.numpy() < 0).any())
-
-
-def _time_and_batch(shape: tuple[Dim, ...] | None, time_major: bool) -> tuple[Dim, Dim]:
-    first, second, *_ = (*(shape or ()), None, None)
-    return (first, second) if time_major else (second, first)
-
-
-def _runs_over(node: ir.Node, steps: Collection[tuple[Dim, Dim]]) -> bool:
+def _runs_over_steps(node: ir.Node, axes: Signature) -> bool:
     """A layer over the characters of each word, say, does not."""
     assert node.inputs[0] is not None
-    own = _time_and_batch(shape_of(node.inputs[0]), node.attributes.get_int("layout", 0) == 0)
-    return None not in own and own in steps
+    first, second, *_ = (*(shape_of(node.inputs[0]) or ()), None, None)
+    time, batch = (first, second) if node.attributes.get_int("layout", 0) == 0 else (second, first)
+    return time in axes.dims(STEPS) and batch in axes.dims(BATCH)
+
+
+def _mixes_steps(node: ir.Node, axes: Signature) -> bool:
+    """A convolution along them does. So does Keras, which turns the batch round to go backwards."""
+    shape = shape_of(node.inputs[0]) if node.inputs and node.inputs[0] else None
+    if shape is None:
+        return False
+    if node.op_type in _CONVOLUTIONS:
+        kernel = node.attributes.get_ints("kernel_shape") or [0] * len(shape)
+        return any(
+            size != 1 and x in axes.dims(STEPS) for x, size in zip(shape[2:], kernel, strict=False)
+        )
+    if node.op_type != "Slice" or len(node.inputs) <= _STEPS_OF_SLICE:
+        return False
+    along, strides = (stored_behind(x) for x in node.inputs[_STEPS_OF_SLICE - 1 :])
+    if along is None or strides is None:
+        return False
+    return any(shape[axis] in axes.dims(STEPS) for axis in along.numpy()[strides.numpy() < 0])

@@ -1,37 +1,43 @@
-"""Makes the transition, the labels and the emission agree on the number of tags."""
+"""Makes the transition, the labels and the emission agree on the tags."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.shapes import listed
-from ortops._passes.attach.encoder import width_of
+from ortops._passes.attach.emission import width_of
+from ortops._passes.report import Report
+from ortops._weights.end_tags import is_real
 
 
-def without_end_tags(
-    transition: np.ndarray, labels: list[str] | None, emissions: Sequence[ir.Value]
+def fitted(
+    transition: np.ndarray, labels: list[str] | None, emissions: Sequence[ir.Value], report: Report
 ) -> tuple[np.ndarray, list[str] | None]:
     """Leaves START and STOP out, if the emission has no columns for them."""
     tags = transition.shape[1]
-    widths = {width_of(emission) for emission in emissions}
-    if tags in widths:
+    is_end = np.isneginf(transition.max(axis=0))
+    if is_end.sum() != 2:
         return transition, labels
+    if labels and len(labels) == tags and is_end[-2:].all() and any(map(is_real, labels[-2:])):
+        raise ValueError(
+            f"the transition has no path through {labels[-2]!r} and {labels[-1]!r}, as if they "
+            "were START and STOP. Give from_flair its start_tag and stop_tag, or use pack if the "
+            "matrix has none. To rule them out on purpose, put their labels in brackets"
+        )
+
+    widths = {width_of(emission) for emission in emissions}
     is_narrower = tags - 2 in widths
     if None in widths:
         is_narrower = labels is not None and len(labels) == tags - 2
-    is_end = np.isneginf(transition).all(axis=0)
-    if not is_narrower or is_end.sum() != 2:
+    if tags in widths or not is_narrower:
         return transition, labels
-
     first, second = np.flatnonzero(is_end)
-    warnings.warn(
-        f"the transition has {tags} tags and the emission {tags - 2}, so tags {first} and "
-        f"{second}, START and STOP, are left out; the others keep their order, numbered from 0",
-        stacklevel=5,
+    report.add(
+        "tags",
+        f"{first} and {second} of the transition, START and STOP, are left out, as in the emission",
     )
     real = np.flatnonzero(~is_end)
     if labels is not None and len(labels) == tags:

@@ -2,96 +2,122 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
+
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.shapes import Dim, declared_dims, listed, shape_of
-from ortops._graph.walk import dependents, fed_inputs
-from ortops._ops import our_nodes
-from ortops._passes.attach.axes import named_time_major
-from ortops._passes.attach.encoder import find_bounds
-from ortops._passes.attach.text import Content, content_of
+from ortops._graph.shapes import listed
+from ortops._graph.walk import fed_inputs, nodes_behind
 from ortops._passes.extend import Graph
-from ortops._passes.padding.batches import Bound
+from ortops._passes.markers import kept_flags, named_marker
+from ortops._signature.inputs import BATCH, STEPS, Input, Polarity, Role, Signature
+from ortops._signature.names import USUAL_MASK, may_mark_padding
 
-_USUAL_NAME = "attention_mask"
+Feed = dict[str, np.ndarray]
 
 
-def find_bound(
-    g: Graph, graph: ir.Graph, mask: str | None, lengths: str | None, add_inputs: bool
-) -> Bound:
-    inputs = fed_inputs(graph)
+@dataclasses.dataclass(frozen=True)
+class Bound:
+    """The tensor that marks the steps to keep."""
+
+    value: ir.Value
+    is_lengths: bool
+    time_major: bool  # Of a mask.
+    # Set where the model has lengths of its own beside a mask. They need not agree with it.
+    lengths: ir.Value | None = None
+
+    @property
+    def values(self) -> list[ir.Value]:
+        return [self.value] if self.lengths is None else [self.value, self.lengths]
+
+    def nodes_behind(self) -> set[ir.Node]:
+        """All that it takes to compute its values."""
+        return {node for value in self.values for node in nodes_behind(value)}
+
+    def kept(self, array: np.ndarray, steps: int) -> np.ndarray:
+        """What it holds, as flags [B,T]."""
+        if self.is_lengths:
+            return np.arange(steps) < array.reshape(-1, 1)
+        return (array.T if self.time_major else array) != 0
+
+
+def right_padded(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+    return np.arange(max(lengths)) < np.array(lengths)[:, None]
+
+
+def oddly_padded(steps: int) -> np.ndarray:
+    """Five rows: padded on the left, with holes, full, empty, and padded on the right."""
+    at = np.arange(steps)
+    return np.array([at >= steps // 3, at % 3 != 1, at >= 0, at < 0, at < steps // 2 - 1])
+
+
+def padded_input(graph: ir.Graph, signature: Signature) -> Input:
+    """One with a batch and a length, both dynamic."""
+    main = signature.main
+    if main is None or BATCH not in main.axes:
+        raise ValueError(f"no input has a batch and a length: {listed(fed_inputs(graph))}")
+    if any(isinstance(dim, int) for dim in signature.dims(BATCH) | signature.dims(STEPS)):
+        raise ValueError(
+            f"one of {listed(fed_inputs(graph))} has a fixed size; "
+            "export the model with a dynamic batch and length"
+        )
+    return main
+
+
+def find_marker(
+    g: Graph,
+    graph: ir.Graph,
+    signature: Signature,
+    mask: str | None,
+    lengths: str | None,
+    add_inputs: bool,
+) -> Input:
     if mask is False or (mask and lengths):
         raise ValueError("name either the mask or the lengths, which say where the padding is")
-    data = next((value for value in inputs if len(shape_of(value) or ()) >= 2), None)
-    if data is None:
-        raise ValueError(f"no input has a batch and a length: {listed(inputs)}")
-
-    if mask is None and lengths is None and any(value.name == _USUAL_NAME for value in inputs):
-        mask = _USUAL_NAME  # Any other mask is a decoder's, which keeps some of these steps.
-    if mask is None and lengths is None:
-        value, is_lengths = _only_candidate(graph)
+    main = padded_input(graph, signature)
+    if name := mask or lengths:
+        role = Role.MASK if mask else Role.LENGTHS
+        marker = named_marker(g, graph, signature, name, role, main, add_inputs)
+        marker = marker.but(role=role)
     else:
-        is_lengths = mask is None
-        value = _named(g, mask or lengths or "", is_lengths, data if add_inputs else None, inputs)
-    return Bound(value, is_lengths, _is_time_major(data, value, is_lengths))
+        marker = _own_marker(g, signature, main)
+    if marker.role is Role.MASK and marker.polarity is None and may_mark_padding(marker.name):
+        raise ValueError(
+            f"cannot tell whether {marker.name!r} is true at the padding. Give mask= (--mask) a "
+            f"tensor that is 0 there, under a name such as {USUAL_MASK}"
+        )
+    return marker
 
 
-def _only_candidate(graph: ir.Graph) -> tuple[ir.Value, bool]:
-    try:
-        bounds = find_bounds(graph)
-    except ValueError as error:
-        candidates = str(error).partition("Candidates")[2]
+def _own_marker(g: Graph, signature: Signature, main: Input) -> Input:
+    candidates = signature.having(Role.MASK, Role.LENGTHS)
+    # Beside that one, any other mask is a decoder's, which keeps some of its steps.
+    candidates = [each for each in candidates if each.name == USUAL_MASK] or candidates
+    if len(candidates) > 1:
         raise ValueError(
             "cannot tell which input marks the padding; name the mask or the lengths. "
-            f"Candidates{candidates}"
-        ) from None
-    if not bounds.given:
-        raise ValueError(
-            "the model has no input that marks the padding; name a mask or lengths, "
-            "with add_inputs=True (--add-inputs) to add it"
+            f"Candidates: {listed(g[each.name] for each in candidates)}"
         )
-    (found,) = bounds.given
-    if _is_for_first_pieces(graph, found):
+    if candidates or main.pad_id is not None:
+        return next(iter(candidates), main)
+    for each in signature.having(Role.FIRST_PIECES):
         raise ValueError(
-            f"{found.name!r} may mark each word's first piece rather than all that is not padding. "
-            "Add a mask for that with mask='attention_mask', add_inputs=True "
-            f"(--mask attention_mask --add-inputs), or confirm mask={found.name!r}"
+            f"{each.name!r} may mark each word's first piece rather than all that is not padding. "
+            f"Add a mask for that with mask={USUAL_MASK!r}, add_inputs=True "
+            f"(--mask {USUAL_MASK} --add-inputs), or confirm mask={each.name!r}"
         )
-    return found, bounds.lengths is not None
+    raise ValueError(
+        "the model has no input that marks the padding; name a mask or lengths, "
+        "with add_inputs=True (--add-inputs) to add it"
+    )
 
 
-def _is_for_first_pieces(graph: ir.Graph, mask: ir.Value) -> bool:
-    """By its name, and since only a decoder reads it."""
-    if content_of(mask) is not Content.FIRST_PIECES:
-        return False
-    decoders = our_nodes(graph)
-    affected = dependents(graph, [mask])
-    return bool(decoders) and decoders[0].inputs[0] not in affected
-
-
-def _named(
-    g: Graph, name: str, is_lengths: bool, like: ir.Value | None, inputs: list[ir.Value]
-) -> ir.Value:
-    """With `like`, one that the model lacks is added."""
-    try:
-        return g[name]
-    except KeyError:
-        if like is None:
-            role = "lengths" if is_lengths else "mask"
-            raise ValueError(
-                f"{role} is {name!r}, but the model has no such tensor; add_inputs=True "
-                f"(--add-inputs) adds it. Inputs: {listed(inputs)}"
-            ) from None
-    axes = declared_dims((shape_of(like) or ())[:2])
-    if is_lengths:
-        return g.input(name, np.int64, [axes[bool(named_time_major(like))]])
-    return g.input(name, bool, axes)
-
-
-def _is_time_major(data: ir.Value, bound: ir.Value, is_lengths: bool) -> bool:
-    first, second, *_ = shape_of(data) or ()
-    batch: Dim = (shape_of(bound) or (None,))[0]
-    if is_lengths and batch is not None and first != second and batch in (first, second):
-        return batch == second
-    return bool(named_time_major(data if is_lengths else bound))
+def bound_of(g: Graph, marker: Input) -> Bound:
+    if marker.role is Role.LENGTHS:
+        return Bound(g[marker.name], is_lengths=True, time_major=False)
+    is_plain = marker.role is Role.MASK and marker.polarity in (Polarity.KEEPS, None)
+    if is_plain and len(marker.axes) == 2:
+        return Bound(g[marker.name], is_lengths=False, time_major=marker.axes[0] == STEPS)
+    return Bound(kept_flags(g, marker), is_lengths=False, time_major=False)

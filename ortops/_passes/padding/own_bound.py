@@ -10,15 +10,12 @@ import onnx_ir as ir
 
 from ortops._graph.idioms import reduce
 from ortops._graph.shapes import shape_of
-from ortops._graph.walk import dependents, fed_inputs
+from ortops._graph.walk import RECURRENCES, SEQUENCE_LENS, dependents, fed_inputs
 from ortops._graph.writer import Writer
 from ortops._ops import our_nodes
-from ortops._passes.attach.axes import named_time_major
-from ortops._passes.padding.batches import Bound
+from ortops._passes.padding.bound import Bound
 from ortops._passes.padding.score_terms import HIDES
 
-RECURRENCES = ("GRU", "LSTM", "RNN")
-_LENGTHS_OF_RECURRENCE = 4  # Among its inputs.
 _LENGTHS_OF_DECODER = 2
 _RANK_OF_SCORES = 4  # [B,H,T,T]
 
@@ -35,8 +32,7 @@ def find_own_bound(g: Writer, graph: ir.Graph) -> Bound | None:
         return Bound(is_key, is_lengths=False, time_major=False, lengths=lengths)
     if lengths is None:
         return None
-    data = [value for value in fed_inputs(graph) if len(shape_of(value) or ()) >= 2]
-    return Bound(lengths, is_lengths=True, time_major=bool(data and named_time_major(data[0])))
+    return Bound(lengths, is_lengths=True, time_major=False)
 
 
 def _lengths(graph: ir.Graph) -> ir.Value | None:
@@ -45,7 +41,7 @@ def _lengths(graph: ir.Graph) -> ir.Value | None:
     An earlier recurrence may run over the letters of each word.
     """
     recurrences = [node for node in reversed(graph) if node.op_type in RECURRENCES]
-    places = [(node, _LENGTHS_OF_RECURRENCE) for node in recurrences]
+    places = [(node, SEQUENCE_LENS) for node in recurrences]
     decoders = [node for node in our_nodes(graph) if node.op_type == "CrfDecoding"]
     places += [(node, _LENGTHS_OF_DECODER) for node in decoders]
     found = [node.inputs[index] for node, index in places if index < len(node.inputs)]

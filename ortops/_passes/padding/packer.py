@@ -14,7 +14,7 @@ from ortops._graph.walk import fed_inputs
 from ortops._graph.writer import Writer
 from ortops._ops.spec import DOMAIN
 from ortops._passes.padding import attention, fused_attention, moves, recurrence, tokenwise
-from ortops._passes.padding.batches import Bound
+from ortops._passes.padding.bound import Bound
 from ortops._passes.padding.layout import Layout, T
 from ortops._passes.padding.plan import Facts, Plan
 from ortops._passes.padding.probes import Probes

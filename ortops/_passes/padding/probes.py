@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.walk import dependents, fed_inputs
-from ortops._passes.padding.batches import Batches, Feed, oddly_padded, right_padded
+from ortops._passes.padding.bound import Bound, Feed, oddly_padded, right_padded
 from ortops._passes.padding.layout import Axes, Axis, B, T
 
 # The sizes are primes, so that a product shows its factors. The rows are not sorted by length.
@@ -49,7 +49,11 @@ class Probe:
 
 class Probes:
     def __init__(
-        self, model: ir.Model, batches: Batches, open_model: Callable[[ir.Model], Session]
+        self,
+        model: ir.Model,
+        bound: Bound,
+        make_feed: Callable[[np.ndarray], Feed],
+        open_model: Callable[[ir.Model], Session],
     ) -> None:
         """`open_model` must not optimise the graph."""
         graph = model.graph
@@ -62,11 +66,10 @@ class Probes:
             while len(graph.outputs) > own_count:
                 graph.outputs.pop()
 
-        bound = batches.bound
         names = [value.name or "" for value in made]
 
         def probe(kept: np.ndarray) -> Probe:
-            feed = batches.feed(kept)
+            feed = make_feed(kept)
             arrays: dict[str | None, np.ndarray] = dict(
                 zip(names, session.run(names, feed), strict=True)
             )

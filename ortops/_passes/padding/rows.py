@@ -21,7 +21,7 @@ from ortops._graph.idioms import (
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.building import as_flags
 from ortops._ops.spec import INT64
-from ortops._passes.padding.batches import Bound
+from ortops._passes.padding.bound import Bound
 from ortops._passes.padding.layout import Axis, B, Factor, Layout, T, fixed_size, is_fixed
 
 ROWS = "ortops_rows"  # The name of N.

@@ -2,38 +2,35 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
-import re
-import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import onnx
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from ortops._graph.load import load
+from ortops._graph.save import to_proto
 from ortops._labels.reading import read_labels
 from ortops._passes.attach.options import AttachOptions, takes_attach_options
+from ortops._passes.report import Report
+from ortops._process import scratch_folder
+from ortops._signature.inputs import Role
+from ortops._signature.names import role_by_name
 from ortops._weights.arrays import as_transition
-from ortops.torch._export import exporters, results
-from ortops.torch._export.assembly import EMISSION, assemble
-from ortops.torch._export.checking import MODELS_MASK, Checker
+from ortops.torch._export import exporters
+from ortops.torch._export.assembly import assemble
+from ortops.torch._export.checking import MODELS_MASK, first_difference, require_the_layers_tags
+from ortops.torch._export.finding import find_decoder
 from ortops.torch._export.sample import Sample
 from ortops.torch._export.tracing import Tracing
-from ortops.torch._export.trials import Trials
+from ortops.torch._export.trials import Trials, choose_trials
 from ortops.torch._export.watching import UpToDecoder
 from ortops.torch._layers.patching import for_inference
 from ortops.torch._libraries import adapt
 
 _WRAPPERS = (nn.DataParallel, nn.parallel.DistributedDataParallel)
 _MOST_LINES_SHOWN = 6
-_TRIALS_OF_WHOLE_MODEL = 3
-_PICKS_STEPS = re.compile(
-    r"\w*(valid|subword|first|head|start|label_mask|word_mask)\w*", re.IGNORECASE
-)
 
 
 @takes_attach_options(keep_outputs=False)
@@ -43,6 +40,7 @@ def export(
     *,
     transition: ArrayLike | None = None,
     layer: nn.Module | None = None,
+    check_transition: bool = True,
     **options: Any,
 ) -> onnx.ModelProto:
     """An unchanged tagger as one ONNX model, with the outputs of `ortops.attach_crf`.
@@ -52,8 +50,24 @@ def export(
     own decoder at other sizes; if they differ, ValueError says what was frozen.
 
     `transition` gives the [K+2,K] weights of a layer that is not known, and `layer` picks one of
-    several. Here `emission` names a result of `forward`, and `keep_outputs` adds that as an output.
+    several. `check_transition=False` takes a transition that no decoder of the model can confirm.
+    Here `emission` names a result of `forward`, and `keep_outputs` adds that as an output.
     """
+    exported, report = export_with_report(
+        model, sample, transition, layer, check_transition, **options
+    )
+    report.log()
+    return exported
+
+
+def export_with_report(
+    model: nn.Module,
+    sample: Any,
+    transition: ArrayLike | None,
+    layer: nn.Module | None = None,
+    check_transition: bool = True,
+    **options: Any,
+) -> tuple[onnx.ModelProto, Report]:
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
     labels = options.get("labels")
@@ -61,33 +75,19 @@ def export(
     chosen = AttachOptions(**{"keep_outputs": False, **options, "labels": labels})
     weights = None if transition is None else as_transition(transition)
 
-    with _in_the_users_terms(), for_inference(model):
-        model, sample, chosen = adapt(_unwrapped(model), sample, chosen)
-        arguments = Sample(model, sample)
-        encoder = UpToDecoder(model, arguments, layer=layer, transition=weights, options=chosen)
-        trials = Trials(encoder, arguments.inputs)
-        return _export_and_check(encoder, trials, chosen)
-
-
-@contextlib.contextmanager
-def _in_the_users_terms() -> Iterator[None]:
-    """Gives each warning once, although both exporters may run, and names no inner tensor."""
-
-    def reworded(message: object) -> str:
-        return str(message).replace(repr(MODELS_MASK), "the model's mask")
-
-    caught: list[warnings.WarningMessage] = []
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            yield
-    except ValueError as error:
-        if MODELS_MASK in str(error):
-            error.args = (reworded(error),)
-        raise
-    finally:
-        for message, category in {reworded(x.message): x.category for x in caught}.items():
-            warnings.warn(message, category, stacklevel=4)
+    report = Report()
+    with for_inference(model):
+        model, sample, chosen = adapt(_unwrapped(model), sample, chosen, report)
+        encoder = find_decoder(model, Sample(model, sample), layer, weights, chosen)
+        if check_transition and encoder.layer is not None and encoder.layer.doubt:
+            raise ValueError(
+                f"the transition cannot be checked: {encoder.layer.doubt}. Pass the module that "
+                "decodes as layer=. Or make sure that the matrix is [from, to], and pass "
+                "check_transition=False"
+            )
+        trials = choose_trials(encoder, report)
+        require_the_layers_tags(encoder, trials.checks)
+        return _export_and_check(encoder, trials, chosen, report), report
 
 
 def _unwrapped(model: nn.Module) -> nn.Module:
@@ -97,17 +97,17 @@ def _unwrapped(model: nn.Module) -> nn.Module:
 
 
 def _export_and_check(
-    encoder: UpToDecoder, trials: Trials, options: AttachOptions
+    encoder: UpToDecoder, trials: Trials, options: AttachOptions, report: Report
 ) -> onnx.ModelProto:
-    emission = EMISSION
+    emission = "emission"
     while emission in trials.example:
         emission = f"crf_{emission}"
     outputs = [emission] if trials.checks[0].mask is None else [emission, MODELS_MASK]
     first = Tracing()
     faults = []
     for tracing in _ways_to_export(first):
-        with tempfile.TemporaryDirectory(prefix="ortops-") as folder:
-            path = Path(folder, "encoder.onnx")
+        with scratch_folder() as folder:
+            path = folder / "encoder.onnx"
             try:
                 if tracing is None:
                     exporters.by_dynamo(encoder, trials.example, trials.axes, outputs, path)
@@ -119,12 +119,13 @@ def _export_and_check(
                 faults.append(f"torch could not export it ({_first_line(error)})")
                 continue
             keeps_padding = tracing is not None and tracing.keeps_padding
-            proto, checker = assemble(
-                path, emission, encoder, trials, options, keeps_padding=keeps_padding
-            )
-        fault = checker.first_difference(proto, trials.checks)
+            model = load(path)
+            attached = assemble(model, encoder, trials, options, keeps_padding=keeps_padding)
+            proto = to_proto(model)
+        decoder = None if encoder.layer is None else encoder.layer.decoder
+        fault = first_difference(proto, attached, decoder, trials.checks, options.allowed)
         if fault is None:
-            _warn_of_other_tags(encoder, trials, checker)
+            report.extend(attached.report)
             return proto
         faults.append(fault)
     name = type(encoder.model).__name__
@@ -137,24 +138,6 @@ def _ways_to_export(first: Tracing) -> Iterator[Tracing | None]:
     if first.keeps_padding:
         yield Tracing(stops_at_longest=True)
     yield None
-
-
-def _warn_of_other_tags(encoder: UpToDecoder, trials: Trials, checker: Checker) -> None:
-    if encoder.layer is None or not encoder.may_return_tags:
-        return
-    # The model knows nothing of the constraints that were asked for.
-    checker = dataclasses.replace(checker, transition=encoder.layer.transition)
-    for trial in trials.checks[:_TRIALS_OF_WHOLE_MODEL]:
-        result = encoder.result(trial.inputs)
-        if results.has_other_tags(result, checker.own_paths(trial), trial.inputs):
-            cause = (
-                "What forward does after decoding, such as dropping or renumbering tags, is left "
-                "out: do the same to path"
-            )
-            if encoder.layer.decoder is None:
-                cause = "Either forward changes them after decoding, or the transition is wrong"
-            warnings.warn(f"forward returns other tags than path holds. {cause}", stacklevel=2)
-            return
 
 
 def _first_line(error: Exception) -> str:
@@ -175,7 +158,7 @@ def _explain(name: str, faults: list[str], lines: list[str], sample: Sample) -> 
             f"{sample.lists[0]} is a list. `len`, `max` and making a tensor of it are followed, "
             "but indexing it or looping over it freezes its items."
         )
-    pickers = [each for each in sample.inputs if _PICKS_STEPS.fullmatch(each)]
+    pickers = [each for each in sample.inputs if role_by_name(each) is Role.FIRST_PIECES]
     if lines and pickers:
         parts.append(
             f"A Python loop that moves the steps marked in {pickers[0]} to the front is not "

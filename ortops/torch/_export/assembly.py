@@ -1,46 +1,37 @@
-"""Turns an exported encoder into the tagger, and says how to check that."""
+"""Turns an exported encoder into the tagger."""
 
 from __future__ import annotations
 
 import dataclasses
-import warnings
-from pathlib import Path
 
 import numpy as np
-import onnx
 import onnx_ir as ir
-import onnx_ir.passes.common
 
-from ortops._api.attach import attach_in_place, warn_of_padding
-from ortops._graph.load import load
-from ortops._graph.save import to_proto
+from ortops._graph.walk import drop_unused_inputs
 from ortops._ops import our_nodes, version_for
 from ortops._ops.spec import DOMAIN
-from ortops._passes.attach.encoder import find_bounds
+from ortops._passes.attach import Attached, attach
 from ortops._passes.attach.options import AttachOptions
-from ortops._weights.packing import constrain
-from ortops.torch._export.checking import MODELS_MASK, Checker
-from ortops.torch._export.exporters import Axes
+from ortops._runtime.missing_types import fill_types_if_possible
+from ortops._signature.inputs import BATCH, FLAGS, STEPS
+from ortops._signature.metadata import store_signature
+from ortops.torch._export.checking import MODELS_MASK, kept_steps
 from ortops.torch._export.recurrences import guard_recurrences
-from ortops.torch._export.resizing import BATCH, STEPS, marks_padding, starts_late
-from ortops.torch._export.trials import Trials
+from ortops.torch._export.sample import as_arrays
+from ortops.torch._export.trials import Axes, Trials
 from ortops.torch._export.watching import UpToDecoder
 from ortops.torch._library import to_numpy
 
-EMISSION = "emission"
-
 
 def assemble(
-    path: Path,
-    emission: str,
+    model: ir.Model,
     encoder: UpToDecoder,
     trials: Trials,
     options: AttachOptions,
     *,
     keeps_padding: bool,
-) -> tuple[onnx.ModelProto, Checker]:
+) -> Attached:
     """With `keeps_padding`, the file does not stop at the longest row where the model does."""
-    model = load(path)
     graph = model.graph
     _declare_inputs(graph, trials)
     _declare_outputs(graph, trials, keeps_padding)
@@ -48,70 +39,45 @@ def assemble(
     if nodes := our_nodes(graph):
         model.opset_imports[DOMAIN] = version_for(nodes)
 
-    asked = options
-    options = dataclasses.replace(options, emission=emission, time_major=False)
-    options = _with_bound(options, graph, encoder)
-    bound = options.mask or options.lengths or None
-    bound_is_time_major = trials.axes.get(bound or "", {}).get(1) == BATCH
+    options = dataclasses.replace(options, emission=graph.outputs[0].name, time_major=False)
+    options = _with_models_mask(options, graph, encoder)
     while len(graph.outputs) > 1:  # The mask stays, as an inner tensor.
         graph.outputs.pop()
+
     transition = None if encoder.layer is None else encoder.layer.transition
-    choices = attach_in_place(model, transition, options)
-    if not encoder.reaches_layer:
-        warn_of_padding(choices, asked)
-    _drop_what_is_unused(model)
+    sample = as_arrays(encoder.sample.inputs)
+    attached = attach(model, transition, options, fill_types_if_possible, sample)
+    drop_unused_inputs(model)  # Such as the labels that only the loss took.
     guard_recurrences(model)
+    store_signature(model, attached.signature)
 
-    if transition is None or options.constrain:
-        transition = _quietly_constrained(transition, options)
-    first = int(options.keep_outputs)
-    roles = {options.mask: "mask", options.lengths: "lengths", options.allowed: "allowed"}
-    proto = to_proto(model)
-    checker = Checker(
-        transition=transition,
-        decoder=None if encoder.layer is None else encoder.layer.decoder,
-        outputs=(proto.graph.output[first].name, proto.graph.output[first + 1].name),
-        bound=bound,
-        bound_is_time_major=bound_is_time_major,
-        invert_mask=bool(options.invert_mask),
-        added_inputs={
-            name: role for name, role in roles.items() if name and name not in trials.axes
-        },
-        allowed=options.allowed,
-    )
-    if options.mask:
-        _check_polarity(checker.kept(trials.checks[0]), options, encoder)
-    return proto, checker
+    marker = attached.marker
+    if marker is not None and marker.role in FLAGS and options.invert_mask is not False:
+        _check_polarity(kept_steps(marker, trials.checks[0]), marker.name, options, encoder)
+    return attached
 
 
-def _check_polarity(kept: np.ndarray, options: AttachOptions, encoder: UpToDecoder) -> None:
+def _check_polarity(
+    kept: np.ndarray, name: str, options: AttachOptions, encoder: UpToDecoder
+) -> None:
     """`kept` are the steps of the sample that the file decodes."""
-    if options.invert_mask is False or not starts_late(kept):
+    starts_late = not kept[:, 0].any() and (kept[:, 1:] >= kept[:, :-1]).all()
+    if not starts_late:
         return
     if options.invert_mask:
-        warnings.warn(
-            f"with invert_mask=True, {options.mask!r} keeps the first step of no row of the "
-            "sample. Leave that out if the mask is true at the steps to keep",
-            stacklevel=2,
-        )
+        if not kept[:, -1].all():  # Padding on the left would leave no row without steps.
+            raise ValueError(
+                f"with invert_mask=True, {name!r} keeps the first step of no row of the sample. "
+                "Leave that out if the mask is true at the steps to keep"
+            )
         return
     remedy = "pass invert_mask=True"
-    if options.mask == MODELS_MASK and encoder.reaches_layer:
+    if name == MODELS_MASK and encoder.entry is not None:
         remedy = "invert it in forward"
-    message = (
-        f"in the sample, {options.mask!r} is false at the start of every row and true only at the "
-        f"end. If it is true at the padding, {remedy}; invert_mask=False confirms it as it is"
+    raise ValueError(
+        f"in the sample, {name!r} is false at the start of every row and true only at the end. "
+        f"If it is true at the padding, {remedy}; invert_mask=False confirms it as it is"
     )
-    if marks_padding(kept):
-        raise ValueError(message)
-    warnings.warn(message, stacklevel=2)
-
-
-def _quietly_constrained(transition: np.ndarray | None, options: AttachOptions) -> np.ndarray:
-    assert options.labels is not None
-    with warnings.catch_warnings():  # Attaching has given them.
-        warnings.simplefilter("ignore")
-        return constrain(transition, options.labels, scheme=options.scheme, outside=options.outside)
 
 
 def _dims(shape: tuple[int, ...], axes: Axes, name: str) -> ir.Shape:
@@ -153,28 +119,17 @@ def _declare_outputs(graph: ir.Graph, trials: Trials, keeps_padding: bool) -> No
         value.shape = ir.Shape(dims[:rank])
 
 
-def _with_bound(options: AttachOptions, graph: ir.Graph, encoder: UpToDecoder) -> AttachOptions:
-    """The user's choice, or the mask that forward gives its layer or returns, or an input."""
+def _with_models_mask(
+    options: AttachOptions, graph: ir.Graph, encoder: UpToDecoder
+) -> AttachOptions:
+    """Unless the user names another: the mask that forward gives its layer, or returns."""
     if options.mask is not None or options.lengths is not None:
         return options
-    if encoder.reaches_layer and options.invert_mask:
+    if encoder.entry is not None and options.invert_mask:
         raise ValueError(
             "forward itself tells its CRF layer which steps to keep, so there is no mask to "
             "invert. Leave invert_mask out, or name an input with mask="
         )
     if len(graph.outputs) > 1:
         return dataclasses.replace(options, mask=MODELS_MASK)
-    if encoder.reaches_layer:
-        return dataclasses.replace(options, mask=False)
-    bounds = find_bounds(graph, knows_polarity=options.invert_mask is not None)
-    if bounds.lengths is not None:
-        return dataclasses.replace(options, lengths=bounds.lengths.name)
-    return dataclasses.replace(options, mask=False if bounds.mask is None else bounds.mask.name)
-
-
-def _drop_what_is_unused(model: ir.Model) -> None:
-    """Such as the labels that only the loss took."""
-    onnx_ir.passes.common.RemoveUnusedNodesPass()(model)
-    for value in list(model.graph.inputs):
-        if not value.uses():
-            model.graph.inputs.remove(value)
+    return options if encoder.entry is None else dataclasses.replace(options, mask=False)

@@ -1,122 +1,115 @@
-"""Compares an exported tagger with the eager model and its own decoder."""
+"""Compares an exported tagger with the eager model, its own decoder, and what forward returns."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
 import onnxruntime
 
-from ortops._api.sessions import session
 from ortops._graph.shapes import show
 from ortops._ops.crf import decoding
+from ortops._passes.attach import Attached
 from ortops._runtime import native
 from ortops._runtime.hosting import quiet_options
-from ortops.torch._export.trials import Trial
-from ortops.torch._layers.decoder import OwnDecoder
-from ortops.torch._layers.probe import path_score
-from ortops.torch._library import to_numpy
+from ortops._runtime.sessions import session
+from ortops._signature.inputs import Input
+from ortops._verify.compare import are_tied, path_score
+from ortops.torch._export import results
+from ortops.torch._export.sample import as_arrays
+from ortops.torch._export.trials import EagerRun
+from ortops.torch._export.watching import UpToDecoder
+from ortops.torch._layers.decoder import OwnDecoder, Paths
 
-MODELS_MASK = "ortops_mask"  # The tensor of the mask that the model hands to its layer.
+MODELS_MASK = "the mask of forward"  # The tensor that the model hands to its layer, or returns.
 _MOST_TAGS_SHOWN = 12
-_TOLERANCE = 2e-4  # Of a path's score, for each step and relative to the size of the scores.
+_AIMED = 100  # Times the largest weight: a score that makes its tag win wherever it may stand.
 
 
-@dataclasses.dataclass(frozen=True)
-class Checker:
-    transition: np.ndarray  # As the file has it, with any constraints.
-    decoder: OwnDecoder | None
-    outputs: tuple[str, str]  # The names of path and score.
-    # The input that marks the steps, where the model does not hand a mask to its layer.
-    bound: str | None
-    bound_is_time_major: bool
-    invert_mask: bool
-    # Those that the model lacks, by name: mask, lengths or allowed.
-    added_inputs: Mapping[str, str]
-    allowed: str | None
+def kept_steps(marker: Input | None, run: EagerRun) -> np.ndarray:
+    """Those [B,T] that the file decodes."""
+    rows, steps, _ = run.emission.shape
+    arrays = {MODELS_MASK: run.mask, **as_arrays(run.inputs)}
+    if marker is None or (array := arrays.get(marker.name)) is None:
+        return np.ones((rows, steps), bool)
+    return marker.kept(array, steps)[:, :steps]
 
-    def first_difference(self, model: onnx.ModelProto, trials: Sequence[Trial]) -> str | None:
-        try:
-            opened = session(model, quiet_options())
-        except Exception as error:  # ONNX Runtime's errors have no narrower base class.
-            return f"the file does not open ({' '.join(str(error).split())})"
-        for trial in trials:
-            if difference := self._difference(opened, trial):
-                return difference if trial.advice is None else f"{difference}. {trial.advice}"
-        return None
 
-    def _difference(self, opened: onnxruntime.InferenceSession, trial: Trial) -> str | None:
-        batch, steps, _ = trial.emission.shape
-        where = f"for a batch of {batch} with {steps} steps"
-        feed = self._feed(trial)
-        names = [each.name for each in opened.get_inputs()]
-        try:
-            paths, scores = opened.run(self.outputs, {name: feed[name] for name in names})
-        except Exception as error:
-            return f"{where}, the file fails ({' '.join(str(error).split())})"
-        # The file may keep padding that the model cuts off.
-        if len(paths) != batch or paths.shape[1] < steps:
-            return f"{where}, the file gives a path of shape {show(paths.shape)}"
+def first_difference(
+    model: onnx.ModelProto,
+    attached: Attached,
+    decoder: OwnDecoder | None,
+    runs: Sequence[EagerRun],
+    allowed: str | None,
+) -> str | None:
+    try:
+        opened = session(model, quiet_options())
+    except Exception as error:  # ONNX Runtime's errors have no narrower base class.
+        return f"the file does not open ({' '.join(str(error).split())})"
+    for run in runs:
+        if fault := _difference(opened, attached, decoder, run, allowed):
+            batch, steps, _ = run.emission.shape
+            words = f"for a batch of {batch} with {steps} steps, {fault}"
+            return words if run.advice is None else f"{words}. {run.advice}"
+    return None
 
-        kept = self.kept(trial)
-        for row, own in enumerate(self.own_paths(trial)):
-            emission = trial.emission[row][kept[row]]
-            ours = paths[row, :steps][kept[row]].tolist()
-            our_score = path_score(emission, self.transition, ours)
-            own_score = path_score(emission, self.transition, own)
-            size = np.abs(emission[np.isfinite(emission) & (np.abs(emission) < 1e3)]).max(initial=1)
-            tolerance = _TOLERANCE * (len(emission) + 1) * size + 1e-6 * abs(our_score)
-            # An own score of -inf is a path that the constraints asked for rule out.
-            if ours != own and own_score > -np.inf and not abs(our_score - own_score) <= tolerance:
-                return f"{where}, row {row} {_first_other_tags(ours, own)}"
-            if scores[row] != our_score and not abs(scores[row] - our_score) <= tolerance:
-                return (
-                    f"{where}, row {row} scores {scores[row]:.6g} in the file and {our_score:.6g} "
-                    "in the model"
-                )
-        return None
 
-    def _feed(self, trial: Trial) -> dict[str, np.ndarray]:
-        batch, steps, _ = trial.emission.shape
-        keep_everything = {
-            "mask": np.full((batch, steps), not self.invert_mask),
-            "lengths": np.full(batch, steps),
-            "allowed": np.ones(trial.emission.shape, bool),
-        }
-        feed = {name: to_numpy(tensor) for name, tensor in trial.inputs.items()}
-        feed |= {name: keep_everything[role] for name, role in self.added_inputs.items()}
-        if self.allowed in trial.inputs:  # The model's own decoder knows nothing of it.
-            feed[self.allowed] = np.ones_like(feed[self.allowed])
-        return feed
+def _difference(
+    opened: onnxruntime.InferenceSession,
+    attached: Attached,
+    decoder: OwnDecoder | None,
+    run: EagerRun,
+    allowed: str | None,
+) -> str | None:
+    batch, steps, _ = run.emission.shape
+    # The model knows nothing of inputs that were added, nor of the tags that are allowed.
+    feed = as_arrays(run.inputs)
+    if attached.marker is not None and attached.marker.name not in feed:
+        feed[attached.marker.name] = attached.marker.marking(np.ones((batch, steps), bool))
+    if allowed is not None:
+        feed[allowed] = np.ones_like(feed.get(allowed, run.emission != 0))
+    try:
+        paths, scores = opened.run(
+            [attached.outputs[name].name for name in ("path", "score")],
+            {each.name: feed[each.name] for each in opened.get_inputs()},
+        )
+    except Exception as error:
+        return f"the file fails ({' '.join(str(error).split())})"
+    # The file may keep padding that the model cuts off.
+    if len(paths) != batch or paths.shape[1] < steps:
+        return f"the file gives a path of shape {show(paths.shape)}"
 
-    def kept(self, trial: Trial) -> np.ndarray:
-        """The steps [B,T] that are decoded."""
-        shape = trial.emission.shape[:2]
-        if self.bound == MODELS_MASK and trial.mask is not None:
-            return trial.mask != self.invert_mask
-        if self.bound not in trial.inputs:
-            return np.ones(shape, bool)
-        bound = to_numpy(trial.inputs[self.bound])
-        if bound.size == shape[0] and bound.shape != shape and not self.bound_is_time_major:
-            return np.arange(shape[1]) < bound.reshape(-1, 1)
-        flags = (bound.T if self.bound_is_time_major else bound)[:, : shape[1]] != 0
-        return flags != self.invert_mask
+    kept = kept_steps(attached.marker, run)
+    for row, own in enumerate(_own_paths(decoder, attached.transition, run.emission, kept)):
+        emission = run.emission[row][kept[row]]
+        ours = paths[row, :steps][kept[row]].tolist()
+        our_score = path_score(emission, attached.transition, ours)
+        own_score = path_score(emission, attached.transition, own)
+        # An own score of -inf is a path that the constraints asked for rule out.
+        if own_score > -np.inf and not are_tied(our_score, own_score, emission):
+            return f"row {row} {_first_other_tags(ours, own)}"
+        if not are_tied(our_score, scores[row], emission):
+            return (
+                f"row {row} scores {scores[row]:.6g} in the file and {our_score:.6g} in the model"
+            )
+    return None
 
-    def own_paths(self, trial: Trial) -> list[list[int]]:
-        """With the kept steps moved to the front, since few decoders take a mask with holes."""
-        rows = [row[keep] for row, keep in zip(trial.emission, self.kept(trial), strict=True)]
-        lengths = np.array([max(len(row), 1) for row in rows])
-        emission = np.zeros((len(rows), lengths.max(), self.transition.shape[1]), np.float32)
-        for padded, row in zip(emission, rows, strict=True):
-            padded[: len(row)] = row
-        if self.decoder is not None:
-            paths = self.decoder(emission, lengths)
-        else:
-            inputs = [emission, self.transition.astype(np.float32), lengths]
-            paths = native.run(decoding.OP, inputs, {})[0].tolist()
-        return [path[: len(row)] for path, row in zip(paths, rows, strict=True)]
+
+def _own_paths(
+    decoder: OwnDecoder | None, transition: np.ndarray, scores: np.ndarray, kept: np.ndarray
+) -> Paths:
+    """With the kept steps moved to the front, since few decoders take a mask with holes."""
+    counts = kept.sum(1)
+    lengths = counts.clip(min=1)
+    emission = np.zeros((len(kept), lengths.max(), transition.shape[1]), np.float32)
+    emission[np.arange(lengths.max()) < counts[:, None]] = scores[kept]
+    if decoder is not None:
+        paths = decoder(emission, lengths)
+    else:
+        inputs = [emission, transition.astype(np.float32), lengths]
+        paths = native.run(decoding.OP, inputs, {})[0].tolist()
+    return [path[:count] for path, count in zip(paths, counts, strict=True)]
 
 
 def _first_other_tags(ours: list[int], own: list[int]) -> str:
@@ -125,3 +118,39 @@ def _first_other_tags(ours: list[int], own: list[int]) -> str:
     start = int(np.not_equal(ours, own).argmax())
     shown = slice(start, start + _MOST_TAGS_SHOWN)
     return f"is, from step {start}, {ours[shown]} in the file and {own[shown]} in the model"
+
+
+def require_the_layers_tags(encoder: UpToDecoder, runs: Sequence[EagerRun]) -> None:
+    """What forward does after decoding is not exported, so it must leave the tags as they are.
+
+    The layer is handed scores that lead it through every tag, since a sample may lack the one that
+    forward changes.
+    """
+    layer = encoder.layer
+    if layer is None or layer.decoder is None or not encoder.calls_decoder:
+        return
+    grids = [np.ones(x.emission.shape[:2], bool) if x.mask is None else x.mask for x in runs]
+    usable = [(run, kept) for run, kept in zip(runs, grids, strict=True) if kept.any(1).all()]
+    if not usable:
+        return
+    tags = layer.transition.shape[1]
+    # A few rows and a few rounds of the tags are enough, and cost less than the longest run.
+    run, kept = max(
+        usable, key=lambda each: (min(each[1].sum(), 8 * tags), min(len(each[1]), 3), -each[1].size)
+    )
+    lengths = kept.sum(1)
+    random = np.random.default_rng(0)
+    aims = random.permuted(np.tile(np.arange(tags), (kept.size // tags + 1, 1)), axis=1)
+    scores = np.zeros(run.emission.shape, np.float32)
+    weights = np.abs(layer.transition[layer.transition > -1000])
+    at_front = np.arange(kept.shape[1]) < lengths[:, None]
+    scores[at_front] = np.eye(tags)[aims.ravel()[: lengths.sum()]] * _AIMED * weights.max(initial=1)
+    scores += random.random(scores.shape, np.float32)  # So that no two paths tie.
+
+    result = encoder.result_with(run.inputs, layer.decoder.own_result(scores, lengths))
+    if results.has_other_tags(result, layer.decoder(scores, lengths), kept, run.inputs):
+        raise ValueError(
+            "forward returns other tags than its CRF layer gives, as by dropping or renumbering "
+            "them, and that step cannot be exported. Give export a module that returns the layer's "
+            "result or the scores, and do that step to path"
+        )

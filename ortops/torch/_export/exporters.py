@@ -8,7 +8,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,7 @@ from ortops._ops import newest_version
 from ortops._ops.spec import DOMAIN
 from ortops.torch._export.sample import Inputs
 from ortops.torch._export.tracing import Tracing
-
-Axes = Mapping[str, Mapping[int, str]]  # For each input, the names of its dynamic axes.
+from ortops.torch._export.trials import Axes
 
 
 @contextlib.contextmanager

@@ -10,6 +10,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ortops._signature.inputs import Role
+from ortops._signature.names import role_by_name
 from ortops.torch._export.sample import Inputs
 
 
@@ -65,7 +67,8 @@ def _with_other_first_token(tensor: Tensor) -> Tensor:
 
 def _time_axis_by_sizes(inputs: Inputs, scores: Tensor) -> int | None:
     """The batch is as large as the lengths are many. Without those, an axis of 1 is the batch."""
-    counts = [len(x) for name, x in inputs.items() if x.dim() == 1 and "len" in name.lower()]
+    vectors = {name: tensor for name, tensor in inputs.items() if tensor.dim() == 1}
+    counts = [len(x) for name, x in vectors.items() if role_by_name(name) is Role.LENGTHS]
     batch = counts[0] if counts else 1
     others = [axis for axis in (0, 1) if scores.shape[axis] != batch]
     return others[0] if len(others) == 1 else None

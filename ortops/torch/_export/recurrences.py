@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from ortops._graph.walk import RECURRENCES
 from ortops._graph.writer import Names
 from ortops._passes.extend import Graph
 
-_RECURRENCES = ("LSTM", "GRU", "RNN")
 # ONNX Runtime's error quotes the node's name.
 _GUARD = "a_recurrence_takes_no_empty_batch_without_ortops.remove_padding"
 
 
 def guard_recurrences(model: ir.Model) -> None:
-    nodes = [node for node in model.graph if node.op_type in _RECURRENCES]
+    nodes = [node for node in model.graph if node.op_type in RECURRENCES]
     if not nodes:
         return
     g = Graph(model)

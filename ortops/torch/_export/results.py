@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ortops._signature.inputs import FLAGS, Role
+from ortops._signature.names import role_by_name
 from ortops.torch._export.sample import Inputs, Unread
 from ortops.torch._layers.decoder import Paths
 
@@ -64,7 +67,7 @@ def bound_name(outputs: Mapping[str, Any], emission: Tensor) -> str | None:
 def _is_mask(name: str, value: Tensor, emission: Tensor) -> bool:
     if value.shape != emission.shape[:-1]:
         return False
-    if "mask" in name.lower() or value.dtype in (torch.bool, torch.uint8):
+    if role_by_name(name) in FLAGS or value.dtype in (torch.bool, torch.uint8):
         return True
     # Tags may be all 0 and 1 too, but a mask keeps the first step and is not the best tags.
     is_flags = bool(((value == 0) | (value == 1)).all())
@@ -76,22 +79,30 @@ def _is_lengths(name: str, value: Tensor, emission: Tensor) -> bool:
     if emission.dim() != 3 or value.dim() != 1 or value.dtype not in (torch.int32, torch.int64):
         return False
     if not name.isdigit():
-        return "len" in name.lower() and len(value) in emission.shape[:2]
+        return role_by_name(name) is Role.LENGTHS and len(value) in emission.shape[:2]
     sizes = sorted([len(value), int(value.max())])
     return int(value.min()) > 0 and sizes == sorted(emission.shape[:2])
 
 
-def has_other_tags(result: Any, paths: Paths, inputs: Inputs) -> bool:
+def returned_tags(result: Any, inputs: Inputs) -> list[list[list[Any]]]:
+    """The parts that could be rows of tags or labels, and are no inputs that were passed on."""
+    passed_on = [tensor.tolist() for tensor in inputs.values()]
+    return [x for x in _tables(result) if x not in passed_on and x[0] not in passed_on]
+
+
+def has_other_tags(result: Any, paths: Paths, kept: np.ndarray, inputs: Inputs) -> bool:
     """Whether the result holds tags, and none of them are the paths, padded or named."""
-    passed_on = [tensor.tolist() for tensor in inputs.values() if not tensor.is_floating_point()]
-    tables = list(_tables(result))
-    if any(_holds(table, paths) for table in tables):
+    if any(_holds(table, paths, kept) for table in _tables(result)):
         return False
-    return any(table not in passed_on and table[0] not in passed_on for table in tables)
+    return bool(returned_tags(result, inputs))
 
 
 def _is_row(item: Any) -> bool:
-    return isinstance(item, list) and all(type(tag) in (int, str) for tag in item)
+    return isinstance(item, list) and all(map(_is_tag, item))
+
+
+def _is_tag(item: Any) -> bool:
+    return type(item) in (int, str) or (type(item) is float and item.is_integer())
 
 
 def _plain(item: Any) -> Any:
@@ -126,10 +137,11 @@ def _tables(result: Any) -> Iterator[list[list[Any]]]:
             parts += part
 
 
-def _holds(table: Sequence[list[Any]], paths: Paths) -> bool:
+def _holds(table: Sequence[list[Any]], paths: Paths, kept: np.ndarray) -> bool:
     end_to_end = [[tag for path in paths for tag in path]]
     time_major = [list(column) for column in zip(*table, strict=False)]
-    return _starts_with(table, paths) or _starts_with(time_major, paths) or table == end_to_end
+    in_place = [list(itertools.compress(*each)) for each in zip(table, kept, strict=False)]
+    return any(_starts_with(x, paths) for x in (table, time_major, in_place)) or table == end_to_end
 
 
 def _starts_with(rows: Sequence[list[Any]], paths: Paths) -> bool:

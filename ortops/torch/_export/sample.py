@@ -10,9 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ortops.torch._library import to_numpy
+
 Inputs = dict[str, Tensor]
 # Makes one argument from the inputs.
 _Maker = Callable[[Inputs], Any]
+
+
+def as_arrays(inputs: Inputs) -> dict[str, np.ndarray]:
+    return {name: to_numpy(tensor) for name, tensor in inputs.items()}
 
 
 class Unread(list[Any]):

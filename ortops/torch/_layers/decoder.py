@@ -11,6 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ortops._signature.inputs import FLAGS, Role
+from ortops._signature.names import role_by_name
+
 Paths = list[list[int]]
 Slot = int | str  # An argument's position or keyword.
 
@@ -45,7 +48,7 @@ class Call:
             for slot, value in arguments.items()
             if slot != emission_slot and isinstance(value, Tensor | list)
         ]
-        named = [slot for slot in others if "mask" in name_of(slot) or "len" in name_of(slot)]
+        named = [slot for slot in others if role_by_name(name_of(slot)) in (*FLAGS, Role.LENGTHS)]
         unnamed = [
             slot
             for slot in others
@@ -114,18 +117,24 @@ class OwnDecoder:
 
     def _decode(self, emission: np.ndarray, lengths: np.ndarray) -> Paths:
         order = np.argsort(-lengths, kind="stable")  # Some decoders want the longest first.
-        example = self.example
-        arguments = dict(example.arguments)
-        arguments[example.emission_slot] = self._like(emission[order], example.emission)
-        if example.bound_slot is not None:
-            arguments[example.bound_slot] = self._bound(lengths[order], emission.shape[1])
-        with torch.no_grad():
-            result = call_with(self.method, arguments)
+        result = self.own_result(emission[order], lengths[order])
         for paths in _readings(result):
             if _covers(paths, lengths[order]):
                 cut = [path[:length] for path, length in zip(paths, lengths[order], strict=True)]
                 return [cut[at] for at in np.argsort(order)]
         raise ValueError(f"its result, a {type(result).__name__}, is not a path for each sequence")
+
+    def own_result(self, emission: np.ndarray, lengths: np.ndarray) -> Any:
+        """In whatever form the decoder gives it."""
+        example = self.example
+        arguments = dict(example.arguments)
+        arguments[example.emission_slot] = self._like(emission, example.emission)
+        if example.bound_slot is not None:
+            arguments[example.bound_slot] = self._bound(lengths, emission.shape[1])
+        positional = [value for slot, value in arguments.items() if isinstance(slot, int)]
+        named = {slot: value for slot, value in arguments.items() if isinstance(slot, str)}
+        with torch.no_grad():
+            return self.method(*positional, **named)
 
     def _like(self, array: np.ndarray, example: Tensor) -> Tensor:
         tensor = torch.tensor(array).to(example.device, example.dtype)
@@ -141,12 +150,6 @@ class OwnDecoder:
         if example.dim() == 1 and not self.takes_one_sequence:
             return torch.tensor(lengths).to(example.device, example.dtype)
         return self._like(np.arange(steps) < lengths[:, None], example)
-
-
-def call_with(method: Callable[..., Any], arguments: Mapping[Slot, Any]) -> Any:
-    positional = [value for slot, value in arguments.items() if isinstance(slot, int)]
-    named = {slot: value for slot, value in arguments.items() if isinstance(slot, str)}
-    return method(*positional, **named)
 
 
 def _plain(result: Any) -> Any:

@@ -12,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ortops._verify.compare import difference
 from ortops._weights.layouts import LAYOUTS, MATRIX_NAMES
 from ortops.torch._layers.decoder import Call, OwnDecoder, Paths
 from ortops.torch._layers.probe import RandomScores
+from ortops.torch._library import to_numpy
 
 _DECODER_NAMES = (
     "decode",
@@ -34,6 +36,7 @@ _PASS_THE_TRANSITION = (
 class CrfLayer:
     transition: np.ndarray
     decoder: OwnDecoder | None  # None where the user gave the transition and there is none to call.
+    doubt: str | None = None  # Then why the transition may not be the model's.
 
 
 def decoder_names(module: nn.Module) -> list[str]:
@@ -57,6 +60,18 @@ def looks_like_crf(module: nn.Module) -> bool:
         if name in MATRIX_NAMES or (is_square and (is_named_so or "transition" in name.lower())):
             return True
     return False
+
+
+def holds_moves(module: nn.Module, transition: np.ndarray) -> bool:
+    """Whether the transition was made from a matrix of this module's, either way round."""
+    moves = transition[2:]
+    is_free = np.isfinite(moves)
+    if len(np.unique(moves[is_free])) < 2:
+        return False
+    squares = [to_numpy(x) for x in _own_tensors(module).values() if x.shape == moves.shape]
+    return any(
+        not difference(x[is_free], moves[is_free]) for each in squares for x in (each, each.T)
+    )
 
 
 def _candidates(module: nn.Module) -> list[np.ndarray]:
@@ -138,10 +153,10 @@ def probe_layer(
             failures.append(f"{type(error).__name__}: {error}")
             continue
         for transition in candidates:
-            difference = probe.difference(paths, transition, may_forbid_more=given is not None)
-            if difference is None:
+            words = probe.difference(paths, transition, may_forbid_more=given is not None)
+            if words is None:
                 return CrfLayer(transition, decoder)
-            differences.append(difference)
+            differences.append(words)
 
     if differences and given is not None:
         raise ValueError(f"{name} does not decode as the transition given says: {differences[0]}")
@@ -157,10 +172,7 @@ def probe_layer(
         raise ValueError(
             f"the decoder of {name} could not be probed ({reason}). {_PASS_THE_TRANSITION}"
         )
-    warnings.warn(
-        f"the transition was not checked against the decoder of {name} ({reason})", stacklevel=2
-    )
-    return CrfLayer(given, None)
+    return CrfLayer(given, None, f"the decoder of {name} could not be probed ({reason})")
 
 
 def _quietly(decoder: OwnDecoder, probe: RandomScores) -> Paths:

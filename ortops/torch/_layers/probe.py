@@ -9,23 +9,12 @@ import numpy as np
 
 from ortops._ops.crf import decoding
 from ortops._runtime import native
+from ortops._verify.compare import path_score
 
 _MOST_MOVES = 4096
 _RANDOM_ROWS = 24  # At each spread of the scores.
 _STEPS = 9
 _FORBIDDEN = -1000  # Layers write such numbers for moves that must not happen.
-
-
-def path_score(emission: np.ndarray, transition: np.ndarray, path: Sequence[int]) -> float:
-    """In double. `emission` is [T,K]. A tag that does not exist gives -inf."""
-    tags = np.asarray(path, np.int64)
-    if not len(tags):
-        return 0.0
-    if tags.min() < 0 or tags.max() >= transition.shape[1]:
-        return -np.inf
-    moves = transition[2:][tags[:-1], tags[1:]].sum(dtype=np.float64)
-    ends = float(transition[0, tags[0]]) + float(transition[1, tags[-1]])
-    return float(emission[np.arange(len(tags)), tags].sum(dtype=np.float64) + moves + ends)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,6 +13,7 @@ import numpy as np
 from torch import nn
 
 from ortops._passes.attach.options import AttachOptions
+from ortops._passes.report import Report
 from ortops.torch._layers.patching import for_inference
 from ortops.torch._library import to_numpy
 
@@ -24,16 +25,22 @@ _TAGGERS = {
 
 
 def adapt(
-    model: nn.Module, sample: Any, options: AttachOptions
+    model: nn.Module, sample: Any, options: AttachOptions, report: Report
 ) -> tuple[nn.Module, Any, AttachOptions]:
     """A module on tensors that hands its scores to a layer, with its sample and its options."""
     adapter = _adapter(model)
     if adapter is None:
         return model, sample, options
-    on_tensors, inputs = adapter.adapt(model, sample, options)
+    on_tensors, inputs = adapter.adapt(model, sample)
+    if adapter.REPAIRS and not options.constrain and any(map(_is_in_entity, adapter.labels(model))):
+        report.warnings.append(adapter.REPAIRS)
     if options.labels is None:
         options = dataclasses.replace(options, labels=adapter.labels(model))
     return on_tensors, inputs, options
+
+
+def _is_in_entity(label: str) -> bool:
+    return label.startswith(("B-", "I-", "E-"))
 
 
 def feed(model: nn.Module, sentences: Sequence[Any]) -> dict[str, np.ndarray]:

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ortops._verify.compare import difference
 from ortops.torch._layers.decoder import Paths
+from ortops.torch._library import to_numpy
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -52,4 +54,4 @@ def named_after(original: Any, stand_in: type[Module]) -> type[Module]:
 def is_close(ours: Tensor, theirs: Any) -> bool:
     if not isinstance(theirs, Tensor) or theirs.shape != ours.shape:
         return False
-    return torch.allclose(ours, theirs.to(ours), rtol=1e-4, atol=1e-4, equal_nan=True)
+    return not difference(to_numpy(ours), to_numpy(theirs.to(ours)))

@@ -12,7 +12,6 @@ from flair.data import Sentence
 from flair.models import SequenceTagger
 from torch import Tensor, nn
 
-from ortops._passes.attach.options import AttachOptions
 from ortops._weights import packing
 from ortops.torch._export.sample import Inputs
 from ortops.torch._layers.decoder import Paths
@@ -20,11 +19,12 @@ from ortops.torch._layers.patching import replaced
 from ortops.torch._libraries.common import Crf, LongestFirst, is_close, named_after
 from ortops.torch._library import to_numpy
 
+REPAIRS = None
 _INPUTS = ("sentence_tensor", "lengths")
 _NEVER = -1000  # flair writes -10000 for a move that cannot happen, and training wears it down.
 
 
-def adapt(tagger: SequenceTagger, sample: Any, options: AttachOptions) -> tuple[nn.Module, Inputs]:
+def adapt(tagger: SequenceTagger, sample: Any) -> tuple[nn.Module, Inputs]:
     if getattr(tagger.predict, "__func__", None) is not SequenceTagger.predict:
         raise ValueError(
             f"{type(tagger).__name__} replaces flair's predict, which works on text and cannot be "

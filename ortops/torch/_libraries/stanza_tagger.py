@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -23,7 +22,6 @@ from stanza.models.ner.trainer import unpack_batch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_sequence
 
-from ortops._passes.attach.options import AttachOptions
 from ortops._weights import packing
 from ortops.torch._export.sample import Inputs
 from ortops.torch._layers.decoder import Paths
@@ -35,12 +33,17 @@ from ortops.torch._library import to_numpy
 Sentences = Sequence[Sequence[str]]
 _Swap = tuple[Any, str, Callable[..., Any]]  # An object, the name of its function, and another.
 
+REPAIRS = (
+    "stanza's pipeline rewrites the model's tags where an entity is not well-formed BIOES. Apply "
+    "its fix_singleton_tags to the labels to do the same, or pass constrain=True to decode only "
+    "well-formed entities"
+)
 _WORD_INPUTS = {"word": "word_ids", "delta": "delta_ids"}  # By the name of the vocabulary.
 _BATCH_FIELDS = 12  # In what the DataLoader gives.
 _BATCH_ORDER = 5  # The field that says where each of its sorted sentences was.
 
 
-def adapt(tagger: ner.NERTagger, sample: Any, options: AttachOptions) -> tuple[nn.Module, Inputs]:
+def adapt(tagger: ner.NERTagger, sample: Any) -> tuple[nn.Module, Inputs]:
     if any(isinstance(module, LSTMwRecDropout) for module in tagger.modules()):
         raise ValueError(
             f"{type(tagger).__name__} was built with char_rec_dropout, for which stanza runs its "
@@ -51,15 +54,6 @@ def adapt(tagger: ner.NERTagger, sample: Any, options: AttachOptions) -> tuple[n
         raise ValueError("sample holds no word")
     inputs = tensors(tagger, sentences)
     transitions = _check_forward(tagger, sentences, inputs)
-
-    has_entities = any(label.startswith(("B-", "I-", "E-")) for label in labels(tagger))
-    if has_entities and not options.constrain:
-        warnings.warn(
-            "after decoding, stanza rewrites entities that are not well-formed BIOES, and the "
-            "export does not. Apply stanza's fix_singleton_tags to the labels to get its tags, or "
-            "pass constrain=True to decode only well-formed entities",
-            stacklevel=4,
-        )
     return named_after(tagger, _StanzaOnTensors)(tagger, transitions), inputs
 
 

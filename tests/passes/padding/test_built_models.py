@@ -1,7 +1,5 @@
 """`remove_padding` on small graphs that each show one thing."""
 
-import contextlib
-
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -168,7 +166,7 @@ def test_head_that_reads_the_padding_is_named():
 
 
 @pytest.mark.parametrize("pooling", ["maximum", "attention"])
-def test_head_that_fills_the_padding_first(pooling):
+def test_head_that_fills_the_padding_first(pooling, caplog):
     def pool(g, hidden):
         is_kept = g.op("Cast", g.op("Unsqueeze", "attention_mask", [2]), to=onnx.TensorProto.BOOL)
         hidden = g.op("MatMul", hidden, weights(WIDTH, WIDTH))
@@ -179,9 +177,8 @@ def test_head_that_fills_the_padding_first(pooling):
         return g.op("ReduceSum", weighted, [1], keepdims=0)
 
     original = model(spelt_out, pool)
-    warns = pytest.warns(UserWarning, match="for a row with no tokens")
-    with warns if pooling == "attention" else contextlib.nullcontext():
-        packed = ortops.remove_padding(original)
+    packed = ortops.remove_padding(original)
+    assert ("a row with no tokens" in caplog.text) == (pooling == "attention")
     assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
 
 
@@ -197,8 +194,7 @@ def test_added_input_gives_each_row_alone(bound):
     original = model(spelt_out, masked=False)
     with pytest.raises(ValueError, match="no input that marks the padding"):
         ortops.remove_padding(original)
-    with pytest.warns(UserWarning, match="Each row now gives what that sequence gives alone"):
-        packed = ortops.remove_padding(original, add_inputs=True, **{bound: "keep"})
+    packed = ortops.remove_padding(original, add_inputs=True, **{bound: "keep"})
     ids = ids_feed(original, RIGHT)["input_ids"]
     keep = RIGHT if bound == "mask" else RIGHT.sum(1)
     (out,) = ortops.session(packed).run(None, {"input_ids": ids, "keep": keep})

@@ -198,7 +198,6 @@ class Recurrent(nn.Module):
         return self.out(rnn.pad_packed_sequence(self.layers(x)[0], True)[0])
 
 
-@pytest.mark.filterwarnings("error:the original lets padding")
 @pytest.mark.parametrize(("kind", "op"), [(nn.LSTM, "PackedLstm"), (nn.GRU, "PackedGru")])
 @pytest.mark.parametrize("bound", ["attention_mask", "lengths"])
 def test_sorted_and_packed_recurrences(kind, op, bound):
@@ -218,13 +217,12 @@ def test_quantised_lstm(tmp_path):
     assert_as_close_to_float(model, int8, packed)
 
 
-def test_lstm_that_sees_padding_now_gives_each_row_alone():
+def test_lstm_that_sees_padding_gives_each_row_alone_if_asked():
     module = Recurrent(nn.LSTM, packs=False)
     original = export(module, "legacy", 17)
-    with pytest.warns(
-        UserWarning, match=r"lets padding into its results, at LSTM \(node .* alone$"
-    ):
-        packed = ortops.remove_padding(original)
+    with pytest.raises(ValueError, match=r"lets padding into its results, at LSTM .*as_if_alone"):
+        ortops.remove_padding(original)
+    packed = ortops.remove_padding(original, as_if_alone=True)
     feed = ids_feed(original, ODD)
     (out,) = ortops.session(packed).run(None, feed)
     for row in np.flatnonzero(ODD.any(1)):

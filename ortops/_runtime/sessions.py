@@ -8,14 +8,14 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
-from ortops._api.models import lower_in_place
 from ortops._graph.load import ModelLike, OrtFormatError, load
 from ortops._graph.save import fits_one_file
+from ortops._passes.lower import lower
 from ortops._passes.prepare import data_inputs, prepare
 from ortops._runtime.extensions.kernels import load_package
 from ortops._runtime.extensions.rewrite import point_at_kernels
 from ortops._runtime.hosting import Providers, open_ort_format, open_session
-from ortops._runtime.missing_types import fill_types_or_assume
+from ortops._runtime.missing_types import fill_types_if_possible, prepare_for_bodies
 
 BACKENDS = ("native", "extensions", "portable")
 
@@ -58,11 +58,12 @@ def open_loaded(
     """`source` is what it was loaded from, if it has not been changed since."""
     unchanged = None
     if backend == "portable":
-        lower_in_place(loaded)
+        prepare_for_bodies(loaded)
+        lower(loaded)
     elif backend == "extensions":
         load_package()
         prepare(loaded)
-        fill_types_or_assume(loaded, data_inputs(loaded), "it is not a 16-bit float")
+        fill_types_if_possible(loaded, data_inputs(loaded))
         point_at_kernels(loaded)
     else:
         # ONNX Runtime cannot type our outputs inside a function, so it needs them inlined.
