@@ -8,10 +8,20 @@ it takes the Chinese one of models/lac.py, which needs the lac extra.
 
 from __future__ import annotations
 
+import os
+
+# These are read on import: no reports to Microsoft or to Ray's makers, and Ray on loopback only.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+
 import argparse
 import dataclasses
 import runpy
+import site
+import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnxruntime
@@ -44,6 +54,14 @@ def read_model(path: Path | None) -> bytes:
     return lac["build_model"]().SerializeToString()
 
 
+def start_cluster(cores: int, home: Path) -> None:
+    """Unless its home folder names a provider, Ray asks cloud metadata addresses where it runs."""
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    settings = {"HOME": str(home), "USERPROFILE": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    with mock.patch.dict(os.environ, settings):
+        ray.init("local", num_cpus=cores, include_dashboard=False)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("input")
@@ -56,8 +74,9 @@ def main() -> None:
     arguments = parser.parse_args()
 
     if arguments.address == "local":
+        home = tempfile.TemporaryDirectory()  # It lasts as long as the cluster.
         # One more slot than actors, or reading and writing would wait forever.
-        ray.init("local", num_cpus=arguments.actors + 1, include_dashboard=False)
+        start_cluster(arguments.actors + 1, Path(home.name))
     else:
         ray.init(arguments.address)
 

@@ -22,8 +22,7 @@ from ortops._ops.attribute import Attribute
 from ortops._ops.operand import Operand
 from ortops._ops.spec import DOMAIN, Op, Port
 
-# Older versions report an input of unknown type as left out. Believing that of offsets makes B 1.
-HIDES_UNTYPED_INPUTS = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+IS_ONNX_BEFORE_1_24 = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
 
 _lenient = contextvars.ContextVar("lenient", default=False)
 
@@ -121,7 +120,8 @@ def _outputs(op: Op, context: onnx.shape_inference.InferenceContext) -> list[Ope
 
     data = operands[0]
     may_be_packed = data is not None and len(data.shape or ()) == 2
-    if HIDES_UNTYPED_INPUTS and may_be_packed:
+    # Those report an input of unknown type as left out. Believing that of offsets makes B 1.
+    if IS_ONNX_BEFORE_1_24 and may_be_packed:
         for index, port in enumerate(op.inputs[: context.get_num_inputs()]):
             if port.name == "offsets" and operands[index] is None:
                 operands[index] = Operand(port.name, None, None)

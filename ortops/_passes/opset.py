@@ -7,9 +7,10 @@ import onnx.version_converter
 import onnx_ir as ir
 
 from ortops._graph.optimized import ANY_VERSION, reveal_fused_ops
-from ortops._graph.walk import roots_of
+from ortops._graph.walk import named, roots_of, stored_behind
 from ortops._graph.writer import DEFAULT_OPSET, OLDEST_OPSET
 from ortops._ops import our_nodes, version_for
+from ortops._ops.schemas import IS_ONNX_BEFORE_1_24
 from ortops._ops.spec import DOMAIN
 from ortops._passes.infer import HiddenWeights
 
@@ -26,6 +27,16 @@ def settle_our_version(model: ir.Model) -> None:
             root.opset_imports[DOMAIN] = version_for(nodes)
 
 
+def _converts_wrongly(node: ir.Node, version: int) -> bool:
+    is_old_resize = node.op_type == "Resize" and version == 10
+    if IS_ONNX_BEFORE_1_24:
+        return is_old_resize or node.op_type in ("Upsample", "Hardmax")
+    if not is_old_resize or node.attributes.get_string("mode", "nearest") != "nearest":
+        return False
+    scales = stored_behind(node.inputs[1])
+    return scales is None or bool((scales.numpy() < 1).any())
+
+
 def raise_opset(model: ir.Model) -> bool:
     """Returns whether the graph was replaced. Then its values need their types inferred again."""
     settle_our_version(model)
@@ -38,6 +49,11 @@ def raise_opset(model: ir.Model) -> bool:
     )
     if model.functions:
         raise ValueError(f"{problem}: it has functions")
+    if changed := [node for node in model.graph.all_nodes() if _converts_wrongly(node, version)]:
+        raise ValueError(
+            f"{problem}: onnx {onnx.__version__} would change the results of {named(changed)}. "
+            f"Export it again with opset {OLDEST_OPSET} or newer"
+        )
     weights = HiddenWeights()
     try:
         converted = onnx.version_converter.convert_version(weights.hide(model), OLDEST_OPSET)

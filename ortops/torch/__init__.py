@@ -18,10 +18,6 @@ from ortops._ops import OPS as _OPS
 from ortops.torch import _derived
 from ortops.torch._export import export
 from ortops.torch._functions import (
-    crf_decode,
-    crf_marginals,
-    crf_n_best,
-    remove_row_elements,
     sequence_pad,
     slice_lod_elements,
     slice_lod_levels,
@@ -32,26 +28,12 @@ from ortops.torch._libraries import feed
 from ortops.torch._modules import CrfDecoder, exportable
 from ortops.torch._pretrained import export_pretrained
 
-__all__ = [
-    "CrfDecoder",
-    "crf_decode",
-    "crf_marginals",
-    "crf_n_best",
-    "export",
-    "export_pretrained",
-    "exportable",
-    "feed",
-    "remove_row_elements",
-    "sequence_pad",
-    "slice_lod_elements",
-    "slice_lod_levels",
-    "squeeze",
-    "tag_spans",
-]
+__all__ = ["CrfDecoder", "export", "export_pretrained", "exportable", "feed"]
+__all__ += ["sequence_pad", "slice_lod_elements", "slice_lod_levels", "squeeze", "tag_spans"]
 
-# Every other op's function follows from its declaration. CrfDecoding's is named crf_decode.
+# Every other op's function follows from its declaration.
 for _op in _OPS.values():
     _name = _derived.function_name(_op)
-    if _name not in (*__all__, "crf_decoding"):
+    if _name not in __all__:
         globals()[_name] = _derived.derive(_op)
         __all__.append(_name)

@@ -41,25 +41,33 @@ def _as_input(port: Port, tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.detach()
 
 
+def _in_one_type(emission: Tensor, transition: Any) -> list[Tensor]:
+    """The wider of their two, since mixed precision leaves a transition in float."""
+    if not isinstance(transition, Tensor):
+        transition = torch.as_tensor(transition)
+    dtype = torch.promote_types(emission.dtype, transition.dtype)
+    dtype = torch.float32 if dtype == torch.bfloat16 else dtype
+    return [x if x.dtype == dtype else x.to(dtype) for x in (emission, transition)]
+
+
 def function_name(op: Op) -> str:
     """CrfNBest gives crf_n_best."""
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", op.name).lower()
+    name = re.sub(r"(?<!^)(?=[A-Z])", "_", op.name).lower()
+    return "crf_decode" if name == "crf_decoding" else name
 
 
 def _signature(op: Op) -> inspect.Signature:
-    """Required inputs, and then by keyword the optional ones and the attributes."""
+    """What is required, and then by keyword the optional inputs and attributes."""
     positional = inspect.Parameter.POSITIONAL_OR_KEYWORD
     keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [
-        inspect.Parameter(port.name, positional) for port in op.inputs if not port.optional
-    ]
-    parameters += [
-        inspect.Parameter(port.name, keyword, default=None) for port in op.inputs if port.optional
-    ]
-    for attribute in op.attributes:
-        default = inspect.Parameter.empty if attribute.default is None else attribute.default
-        parameters.append(inspect.Parameter(attribute.name, keyword, default=default))
-    return inspect.Signature(parameters)
+    required = [port.name for port in op.inputs if not port.optional]
+    required += [each.name for each in op.attributes if each.default is None]
+    defaults: dict[str, Any] = {port.name: None for port in op.inputs if port.optional}
+    defaults |= {each.name: each.default for each in op.attributes if each.default is not None}
+    return inspect.Signature(
+        [inspect.Parameter(name, positional) for name in required]
+        + [inspect.Parameter(name, keyword, default=value) for name, value in defaults.items()]
+    )
 
 
 def derive(op: Op) -> Callable[..., Any]:
@@ -67,7 +75,11 @@ def derive(op: Op) -> Callable[..., Any]:
     target = torch_op(op.name)
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        given = signature.bind(*args, **kwargs).arguments
+        given = dict(signature.bind(*args, **kwargs).arguments)
+        if "transition" in given:
+            given["emission"], given["transition"] = _in_one_type(
+                given["emission"], given["transition"]
+            )
         inputs = [_as_input(port, given.get(port.name)) for port in op.inputs]
         attributes = [given.get(each.name, each.default) for each in op.attributes]
         return target(*inputs, *attributes)

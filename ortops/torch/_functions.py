@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ortops._labels.reading import Labels, read_labels
@@ -16,71 +15,6 @@ from ortops._labels.schemes import parse_labels
 from ortops.torch._derived import as_flags, as_integers
 
 _ops = torch.ops.ortops
-
-
-def _bounds(
-    lengths: Tensor | None, offsets: Tensor | None, mask: Tensor | None
-) -> list[Tensor | None]:
-    return [as_integers(lengths, "lengths"), as_integers(offsets, "offsets"), as_flags(mask)]
-
-
-def _scores(emission: Tensor, transition: Tensor | ArrayLike) -> list[Tensor]:
-    """In the wider of their two types, since mixed precision leaves a transition in float."""
-    if not isinstance(transition, Tensor):
-        transition = torch.as_tensor(transition)
-    dtype = torch.promote_types(emission.dtype, transition.dtype)
-    if dtype == torch.bfloat16:
-        dtype = torch.float32
-    return [
-        x.detach() if x.dtype == dtype else x.detach().to(dtype) for x in (emission, transition)
-    ]
-
-
-def crf_decode(
-    emission: Tensor,
-    transition: Tensor,
-    *,
-    lengths: Tensor | None = None,
-    offsets: Tensor | None = None,
-    mask: Tensor | None = None,
-    label: Tensor | None = None,
-    pad_value: int = 0,
-) -> tuple[Tensor, Tensor]:
-    """CrfDecoding: returns `path, score`."""
-    return _ops.CrfDecoding(
-        *_scores(emission, transition),
-        *_bounds(lengths, offsets, mask),
-        as_integers(label, "label"),
-        pad_value,
-    )
-
-
-def crf_marginals(
-    emission: Tensor,
-    transition: Tensor,
-    *,
-    lengths: Tensor | None = None,
-    offsets: Tensor | None = None,
-    mask: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    """Returns `marginals, log_partition`."""
-    return _ops.CrfMarginals(*_scores(emission, transition), *_bounds(lengths, offsets, mask))
-
-
-def crf_n_best(
-    emission: Tensor,
-    transition: Tensor,
-    n: int,
-    *,
-    lengths: Tensor | None = None,
-    offsets: Tensor | None = None,
-    mask: Tensor | None = None,
-    pad_value: int = 0,
-) -> tuple[Tensor, Tensor]:
-    """Returns `paths, scores`."""
-    return _ops.CrfNBest(
-        *_scores(emission, transition), *_bounds(lengths, offsets, mask), n, pad_value
-    )
 
 
 @torch.compiler.assume_constant_result
@@ -108,7 +42,9 @@ def tag_spans(
     """Returns `spans`. A path of rank 2 is taken as padded unless `offsets` is given."""
     tags = as_integers(path, "path")
     assert tags is not None
-    lengths, offsets, mask = _bounds(lengths, offsets, mask)
+    lengths = as_integers(lengths, "lengths")
+    offsets = as_integers(offsets, "offsets")
+    mask = as_flags(mask)
     roles, types, *for_words = _span_attributes(labels, scheme, outside)
     if not for_words:
         return _ops.TagSpans(tags, lengths, offsets, mask, roles, types)
@@ -162,11 +98,6 @@ def slice_lod_elements(
         level,
         int(tensor_shared),
     )
-
-
-def remove_row_elements(input_mat: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns `output_mat, removed_elems`."""
-    return _ops.RemoveRowElements(input_mat.detach(), as_integers(index, "index"))
 
 
 def squeeze(x: Tensor, axis: int | Sequence[int] = ()) -> Tensor:

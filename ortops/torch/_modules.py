@@ -15,10 +15,14 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from ortops._ops import OPS
 from ortops._weights.arrays import as_transition
-from ortops.torch._functions import crf_decode, crf_n_best
+from ortops.torch._derived import derive
 from ortops.torch._layers.find import looks_like_crf, probe_layer
 from ortops.torch._layers.patching import for_inference, replaced
+
+crf_decode = derive(OPS["CrfDecoding"])
+crf_n_best = derive(OPS["CrfNBest"])
 
 _PYTORCH_CRF = ("start_transitions", "end_transitions", "transitions", "batch_first", "decode")
 # Iterating calls unbind, and NumPy calls numpy.

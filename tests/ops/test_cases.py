@@ -6,7 +6,7 @@ import pytest
 
 import ortops
 from ortops._ops import OPS
-from ortops._ops.schemas import HIDES_UNTYPED_INPUTS
+from ortops._ops.schemas import IS_ONNX_BEFORE_1_24
 from ortops._runtime import native
 from tests.cases import TABLES
 from tests.support import assert_failed_check, assert_same, one_node, run, threads
@@ -116,6 +116,6 @@ def test_stock_onnx_infers_the_outputs(op, case):
             None if (index, axis) in case.unknown_sizes else size
             for axis, size in enumerate(real.shape)
         ]
-        if HIDES_UNTYPED_INPUTS and "packed" in case.name and dims[0] is None:
+        if IS_ONNX_BEFORE_1_24 and "packed" in case.name and dims[0] is None:
             dims[0] = 1  # There, offsets that are left out look like offsets of unknown type.
         assert dims == expected

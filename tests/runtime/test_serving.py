@@ -165,6 +165,32 @@ def test_a_million_steps(instruction_set):
     assert_same([path[:, 0], score], [truth, np.zeros(1, "f")])
 
 
+def test_ray_example_sets_its_safeguards_before_it_starts_a_cluster():
+    source = """
+        import os, pathlib, runpy, types
+        def init(*_, **__):
+            print(pathlib.Path("~/ray_bootstrap_config.yaml").expanduser().read_text(), *at_import)
+            sys.exit()
+        class StandIn(dict):
+            def find_spec(self, name, *_):
+                if name == "ray":
+                    keys = "RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+                    at_import.extend(map(os.environ.get, keys))
+                    return importlib.util.spec_from_loader(name, self)
+            def create_module(self, spec):
+                return types.SimpleNamespace(init=init)
+            def exec_module(self, module):
+                pass
+        import importlib.util
+        at_import = []
+        sys.meta_path.insert(0, StandIn())
+        sys.argv = sys.argv[1:]
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    """
+    printed = python(source, ROOT / "docs" / "examples" / "tag_with_ray.py", "in", "out")
+    assert printed == "provider: {type: local}\n 0 0\n"
+
+
 @pytest.mark.extras
 def test_ray_example(tmp_path):
     pytest.importorskip("ray")
@@ -174,8 +200,7 @@ def test_ray_example(tmp_path):
     source = (
         "import runpy; sys.argv = sys.argv[1:]; runpy.run_path(sys.argv[0], run_name='__main__')"
     )
-    # Keeps Ray on loopback. With no cluster config in HOME it would ask cloud metadata services
-    # where it runs.
+    # The example's own safeguards over again, so that a fault in those sends nothing out.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     offline = {
         "HOME": str(tmp_path),
