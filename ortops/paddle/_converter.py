@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from ortops.paddle._messages import MAX_RANK
 from ortops.paddle._program import MOST_TENSORS, Operation, Program
 from ortops.paddle._step import Settings, Step
 from ortops.paddle._translation import TRANSLATORS, obstacles
+from ortops.paddle._uses import Use, uses
 from ortops.paddle._variable import Lod, UnsupportedError, Variable
 
 # What a translator may raise, since a program may give any attribute any type, and any input any
@@ -26,6 +28,8 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErro
 _MOST_NODES = 200_000
 _MOST_COPIES_OF_WEIGHTS = 16
 _BYTES_BESIDE_WEIGHTS = 2**28
+_LOD_IS_CERTAIN = re.compile("sequence_.*|lod_reset|shape|fill_constant.*")
+_LOD_IS_LOST_IN_SOME_RELEASES = re.compile("abs|matmul_v2|bmm|p_norm|logsumexp|reduce_.*")
 
 
 def translate(program: Program, weights: Mapping[str, np.ndarray], settings: Settings) -> ir.Model:
@@ -62,6 +66,7 @@ class _Converter:
         self._program = program
         self._settings = settings
         self._in_use = {name for operation in program.operations for name in operation.reads}
+        self._uses = uses(program.operations)
         self._model = new_model()
         self._g = _CountingGraph(self._model)
         # None for a tensor that is neither translated nor has a stand-in.
@@ -172,13 +177,17 @@ class _Converter:
         nodes_before = len(graph)
         inputs = self._read_slots(operation.inputs)
         tensor_attributes = self._read_slots(operation.tensor_attributes)
-        step = Step(self._g, self._settings, inputs, operation.attributes, tensor_attributes)
+        use = max(self._uses.get(name, Use.WEIGHTS) for name in operation.writes)
+        step = Step(self._g, self._settings, inputs, operation.attributes, tensor_attributes, use)
         results = TRANSLATORS[operation.type].run(step)
         for node in itertools.islice(reversed(graph), len(graph) - nodes_before):
             if (dtype := type_without_kernel(node)) is not None:
                 raise UnsupportedError(
                     f"type {dtype.numpy()}, for which ONNX Runtime has no {node.op_type}"
                 )
+        sources = list(itertools.chain(*inputs.values()))
+        for result in itertools.chain(*results.values()):
+            result.is_lod_in_doubt |= _casts_doubt(operation.type, sources, result)
         return results
 
     def _read(self, name: str) -> Variable | None:
@@ -190,6 +199,17 @@ class _Converter:
         if any(len(names) > MOST_TENSORS for names in slots.values()):
             raise ValueError(f"it has more than {MOST_TENSORS} inputs")
         return {slot: list(filter(None, map(self._read, names))) for slot, names in slots.items()}
+
+
+def _casts_doubt(op_type: str, sources: Sequence[Variable], result: Variable) -> bool:
+    """Paddle passes a LoD through some ops that it no longer fits, and loses it in others."""
+    if _LOD_IS_CERTAIN.fullmatch(op_type) or result in sources:
+        return False
+    if any(x.is_lod_in_doubt for x in sources):
+        return True
+    if result.lod is None:
+        return any(x.lod is not None for x in sources)
+    return _LOD_IS_LOST_IN_SOME_RELEASES.fullmatch(op_type) is not None
 
 
 def _malformed(operation: Operation, cause: object) -> ValueError:

@@ -26,7 +26,7 @@ from ortops.paddle._program import (
 
 Json = Any
 
-_RELEASE = (3, 0)  # Or later. The file does not say.
+_RELEASE = (3, 0, 0)  # Or later. The file does not say.
 _NEWEST_FORMAT = 4  # That of Paddle 3.3.
 _ABSENT = 0  # The number of an optional input that is left out.
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf"}

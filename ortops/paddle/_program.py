@@ -10,7 +10,7 @@ AttributeValue = int | float | str | list[int] | list[float]
 MOST_OPS = 20_000  # A transformer layer takes about 50.
 MOST_TENSORS = 1024  # In one list.
 
-Release = tuple[int, int]  # Of Paddle, such as (2, 6).
+Release = tuple[int, int, int]  # Of Paddle, such as (2, 6, 2).
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Operation:
 class Program:
     variables: dict[str, Declaration]
     operations: list[Operation]
-    release: Release | None  # That saved it. A build from source does not say.
+    release: Release | None  # That saved it. Those before 1.6, and builds from source, do not say.
     # What ops declare for their outputs. Some are wrong, so no result may depend on them.
     output_types: dict[str, Declaration]
 

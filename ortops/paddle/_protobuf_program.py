@@ -43,7 +43,7 @@ def read_protobuf(data: bytes) -> Program:
 def _release(number: int) -> Release | None:
     """2.6.2 is written as 2006002."""
     major, minor = divmod(number // 1000, 1000)
-    return (major, minor) if major > 0 else None
+    return (major, minor, number % 1000) if major > 0 else None
 
 
 def _declaration(variable: Message) -> Declaration:

@@ -13,6 +13,8 @@ from ortops import build
 from ortops._graph.idioms import cast
 from ortops.paddle._messages import DTYPES, UNSET
 from ortops.paddle._program import AttributeValue, Release
+from ortops.paddle._releases import Change
+from ortops.paddle._uses import Use
 from ortops.paddle._variable import Lod, UnsupportedError, Variable
 
 
@@ -31,6 +33,7 @@ class Step:
     inputs: Mapping[str, list[Variable]]
     stored_attributes: Mapping[str, AttributeValue | None]
     tensor_attributes: Mapping[str, list[Variable]]
+    use: Use  # Of its results.
 
     def __contains__(self, slot: str) -> bool:
         return slot in self.inputs
@@ -53,6 +56,18 @@ class Step:
         if default is None:
             raise ValueError(f"attribute {name} is missing")
         return default
+
+    def is_before(self, change: Change, what: str) -> bool:
+        """Whether the op has its old meaning. Refuses `what` if the release does not show that."""
+        release = self.settings.release
+        if release is None or change.old_before <= release < change.new_from:
+            raise UnsupportedError(f"{what}, which the Paddle that saved it may read in two ways")
+        return release < change.old_before
+
+    def require(self, change: Change, what: str) -> None:
+        """For an old meaning that was a fault, and is not reproduced."""
+        if self.is_before(change, what):
+            raise UnsupportedError(f"{what}, which the Paddle that saved it computes wrongly")
 
     def dtype(self, name: str, default: np.dtype | type) -> np.dtype:
         """An attribute that names an element type."""
@@ -89,6 +104,12 @@ class Step:
         if len(arrays) < len(self.inputs[slot]):
             raise UnsupportedError(f"an input {slot} that is computed rather than stored")
         return arrays
+
+    def certain_lod(self, slot: str) -> Lod | None:
+        """For an op that does one thing with a LoD, and another without."""
+        if self[slot].is_lod_in_doubt:
+            raise UnsupportedError(f"an input {slot} that may or may not have kept its LoD")
+        return self[slot].lod
 
     def lod(self, slot: str) -> Lod:
         lod = self[slot].lod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -35,6 +36,8 @@ class Translator:
 
 
 TRANSLATORS: dict[str, Translator] = {}
+# With these, Paddle's optimiser folds the neighbours of an op into it, for some of its kernels.
+_FUSED = re.compile("fused_.*|fuse_(activation|b?relu|with_relu|relu_before_depthwise_conv)")
 _LOOP_ADVICE = " (nn.LSTM, nn.GRU and paddle.text.ViterbiDecoder are saved without a loop)"
 
 
@@ -80,6 +83,9 @@ def obstacles(operation: Operation, in_use: set[str]) -> Iterator[str]:
     for name, accepted in translator.accepts.items():
         value = operation.attributes.get(name)
         if value is not None and not _is_among(value, accepted):
+            yield f"{operation.type} with {name}={value!r}"
+    for name, value in operation.attributes.items():
+        if value and _FUSED.fullmatch(name):
             yield f"{operation.type} with {name}={value!r}"
 
 

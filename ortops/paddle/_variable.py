@@ -41,6 +41,8 @@ class Variable:
 
     value: ir.Value
     lod: Lod | None = None
+    # Whether Paddle may have a LoD where this has none, or none where this has one.
+    is_lod_in_doubt: bool = False
     # How an fc layer made it. A recurrent layer takes that in as its input weights.
     affine: Affine | None = None
     # Of a vector of sizes that was put together one by one, so that the fixed ones stay known.

@@ -105,7 +105,22 @@ def test_padding_stays_where_it_must(major, title, reason, tmp_path):
         assert_same(session.run(None, feed), expected, 1e-4)
 
 
-def test_remove_padding_does_not_take_lengths_for_the_mask(tmp_path):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_floor_of_a_last_softmax_leaves_attention_packed(tmp_path):
+    def add_softmax(ops):
+        fetch = first(ops, "1.fetch")
+        softmax = json.loads(json.dumps(first(ops, "1.softmax")))
+        softmax["I"] = fetch["I"]
+        softmax["O"][0]["%"] = 9999
+        fetch["I"] = [{"%": 9999}]
+        ops.insert(ops.index(fetch), softmax)
+
+    model = ortops.paddle.convert(edit_json(saved(tmp_path, 3, "ernie_softmax"), add_softmax))
+    ranks = {x.name: len(x.type.tensor_type.shape.dim) for x in model.graph.value_info}
+    assert [ranks[node.input[0]] for node in model.graph.node if node.op_type == "Softmax"] == [2]
+
+
+def test_remove_padding_says_when_it_takes_lengths_for_the_mask(tmp_path):
     model = ortops.paddle.convert(saved(tmp_path, 3, "ernie_crf"), keep_padding=True)
     with pytest.raises(ValueError, match="attention has a mask of its own, made from 'ids'"):
         ortops.remove_padding(model)

@@ -12,15 +12,13 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
+from ortops.paddle import _releases
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
+from ortops.paddle._uses import Use
 from ortops.paddle._variable import UnsupportedError, Variable
 
 Formula = Callable[[Step, ir.Value], ir.Value]
-
-# Of the attributes of relu6, swish and hard_swish. They were dropped while 2.5 was being made.
-_LAST_TO_HEED = (2, 4)
-_FIRST_TO_IGNORE = (2, 6)
 
 
 def _activation(op_type: str) -> Callable[[Formula], Formula]:
@@ -29,7 +27,10 @@ def _activation(op_type: str) -> Callable[[Formula], Formula]:
     def register(formula: Formula) -> Formula:
         @translates(op_type)
         def translate(step: Step) -> Variable:
-            return Variable(formula(step, step["X"].value), step["X"].lod)
+            x = step["X"]
+            if not x.is_float and op_type not in ("relu", "abs", "square"):
+                raise UnsupportedError(f"type {x.dtype}")
+            return Variable(formula(step, x.value), x.lod)
 
         return formula
 
@@ -44,12 +45,9 @@ def _number(step: Step, number: float) -> np.generic:
 def _retired(step: Step, name: str, default: float) -> np.generic:
     """An attribute that later releases save, but replace by its default."""
     value = step.attribute(name, default)
-    release = step.settings.release
-    if value == default or (release is not None and release >= _FIRST_TO_IGNORE):
-        return _number(step, default)
-    if release is not None and release <= _LAST_TO_HEED:
-        return _number(step, value)
-    raise UnsupportedError(f"{name}={value}, which the Paddle that saved it may or may not heed")
+    change = _releases.ACTIVATIONS_IGNORE_ATTRIBUTES
+    is_heeded = value != default and step.is_before(change, f"{name}={value}")
+    return _number(step, value if is_heeded else default)
 
 
 def _is_double(step: Step) -> bool:
@@ -60,9 +58,18 @@ def _same_in_onnx(op_type: str, step: Step, x: ir.Value) -> ir.Value:
     return step.g.op(op_type, x)
 
 
-for _op_type in "Relu Tanh Sigmoid Exp Log Sqrt Abs Sin Cos Erf".split():
+for _op_type in "Relu Tanh Exp Log Sqrt Abs Sin Cos Erf".split():
     _register = _activation(_op_type.lower())
     _register(functools.partial(_same_in_onnx, _op_type))
+
+
+@_activation("sigmoid")
+def _sigmoid(step: Step, x: ir.Value) -> ir.Value:
+    g = step.g
+    if step.use != Use.MAGNIFIED:
+        return g.op("Sigmoid", x)
+    # ONNX Runtime's is only good to 1e-7, so its small results have no correct digit.
+    return g.op("Div", _number(step, 1), g.op("Add", g.op("Exp", g.op("Neg", x)), _number(step, 1)))
 
 
 @_activation("square")
@@ -92,6 +99,8 @@ def _relu6(step: Step, x: ir.Value) -> ir.Value:
 @_activation("leaky_relu")
 def _leaky_relu(step: Step, x: ir.Value) -> ir.Value:
     alpha = float(step.attribute("alpha", 0.02))
+    if alpha > 1 and step.is_before(_releases.PADDLE_2, f"alpha={alpha}"):
+        return step.g.op("Max", x, step.g.op("Mul", x, _number(step, alpha)))
     if not _is_double(step):
         return step.g.op("LeakyRelu", x, alpha=alpha)
     return _scaled_below_zero(step, x, x, alpha)
@@ -107,6 +116,8 @@ def _scaled_below_zero(step: Step, x: ir.Value, curve: ir.Value, alpha: float) -
 def _elu(step: Step, x: ir.Value) -> ir.Value:
     g = step.g
     alpha = float(step.attribute("alpha", 1.0))
+    if alpha < 0:
+        step.require(_releases.PADDLE_2, f"alpha={alpha}")
     if not _is_double(step):
         return g.op("Elu", x, alpha=alpha)
     return _scaled_below_zero(step, x, g.op("Sub", g.op("Exp", x), _number(step, 1)), alpha)
@@ -155,10 +166,8 @@ def _softplus(step: Step, x: ir.Value) -> ir.Value:
     threshold = _number(step, step.attribute("threshold", 20.0))
     scaled = g.op("Mul", x, beta)
     is_linear = g.op("Greater", scaled, threshold)
-    if _is_double(step):
-        curve = g.op("Log", g.op("Add", g.op("Exp", scaled), _number(step, 1)))
-    else:
-        curve = g.op("Softplus", scaled)
+    # Not ONNX's Softplus, which does not round to 0 where Paddle does.
+    curve = g.op("Log", g.op("Add", g.op("Exp", scaled), _number(step, 1)))
     return g.op("Where", is_linear, x, g.op("Div", curve, beta))
 
 

@@ -9,11 +9,12 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.idioms import arange, cast
+from ortops.paddle import _releases
 from ortops.paddle._integers import all_known, integers, known_integers, vector, with_shape
 from ortops.paddle._messages import DTYPES, UNSET
 from ortops.paddle._step import Step, as_type
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Integer, Variable, constant_of
+from ortops.paddle._variable import Integer, UnsupportedError, Variable, constant_of
 
 _LARGEST_STORED = 1024  # A constant of more elements is filled at run time.
 # Paddle 2 has an attribute for each type, and Paddle 3 one for all.
@@ -30,8 +31,8 @@ def _fill_constant_batch_size_like(step: Step) -> Variable:
     like = step["Input"]
     axis = like.axis(step.attribute("input_dim_idx", 0))
     batch = step.g.op("Shape", like.value, start=axis, end=axis + 1)
-    if axis == 0 and like.lod is not None:  # Then it counts sequences, not rows.
-        batch = step.g.op("Sub", step.g.op("Shape", like.lod.offsets), 1)
+    if axis == 0 and step.certain_lod("Input") is not None:  # Then it counts sequences, not rows.
+        batch = step.g.op("Sub", step.g.op("Shape", step.lod("Input").offsets), 1)
     sizes = integers(step, "shape")
     sizes[step.attribute("output_dim_idx", 0)] = batch
     return _filled(step, sizes)
@@ -43,7 +44,7 @@ def _filled(step: Step, sizes: Sequence[Integer]) -> Variable:
     if "ValueTensor" in step:
         filler = step.scalar_of(step["ValueTensor"], dtype)
     else:
-        filler = g.constant(as_type(_fill_value(step), dtype))
+        filler = g.constant(as_type(_fill_value(step, dtype), dtype))
     known_sizes = all_known(sizes)
     number = constant_of(filler)
     if (
@@ -55,12 +56,26 @@ def _filled(step: Step, sizes: Sequence[Integer]) -> Variable:
     return Variable(with_shape(g.op("Expand", filler, vector(step, sizes)), sizes))
 
 
-def _fill_value(step: Step) -> int | float:
+def _fill_value(step: Step, dtype: np.dtype) -> int | float:
     """The string is exact where the float attribute is not."""
     spelt = step.attribute("str_value", "")
-    if spelt.lstrip("-").isdigit():
-        return int(spelt)
-    return float(spelt) if spelt else step.attribute("value", 0.0)
+    if not spelt:
+        return step.attribute("value", 0.0)
+    what = f"str_value={spelt!r} for type {dtype}"
+    if spelt in ("True", "False"):  # Paddle 1 reads both as 0.
+        raise UnsupportedError(what)
+    number = float(spelt)
+    if not math.isfinite(number):  # Older releases read it as 0.
+        change = _releases.BATCH_FILL_READS_INFINITY if "Input" in step else _releases.PADDLE_2
+        step.require(change, what)
+    if dtype.kind not in "iu":
+        return number
+    # Releases differ in whether they read an integer as a double first.
+    whole = spelt.partition(".")[0]
+    is_exact = "e" not in spelt and math.isfinite(number) and int(whole) == int(number)
+    if not is_exact or int(whole) != as_type(int(whole), dtype).item():
+        raise UnsupportedError(what)
+    return int(whole)
 
 
 @translates("fill_any_like", dtype=[UNSET, *DTYPES])
@@ -80,13 +95,20 @@ def _assign_value(step: Step) -> Variable:
 
 @translates("range", inputs="Start End Step", dtype=DTYPES)
 def _range(step: Step) -> Variable:
+    g = step.g
     dtype = step.dtype("dtype", step["Start"].dtype)
     slots = ("Start", "End", "Step")
     # The count of a range of integers may come from bounds that are not.
     exact_type = np.result_type(dtype, *(step[slot].dtype for slot in slots))
     if dtype.kind == "f":
         exact_type = dtype
-    numbers = step.g.op("Range", *(step.scalar_of(step[slot], exact_type) for slot in slots))
+    start, end, stride = (step.scalar_of(step[slot], exact_type) for slot in slots)
+    numbers = g.op("Range", start, end, stride)
+    if dtype.kind == "f":
+        # Paddle counts in the result's type, and ONNX Runtime in double, which may give one more.
+        count = g.op("Ceil", g.op("Div", g.op("Sub", end, start), stride))
+        beyond = g.op("Range", start, g.op("Add", end, stride), stride)
+        numbers = g.op("Gather", beyond, arange(g, cast(g, count, ir.DataType.INT64)))
     return Variable(step.cast(Variable(numbers), dtype))
 
 
@@ -97,7 +119,7 @@ def _linspace(step: Step) -> Variable:
     That decides how integers are rounded.
     """
     g = step.g
-    dtype = step.dtype("dtype", np.float32)
+    dtype = step.dtype("dtype", step["Start"].dtype)
 
     def in_double(value: ir.Value) -> ir.Value:
         return cast(g, value, ir.DataType.DOUBLE)

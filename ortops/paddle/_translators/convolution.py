@@ -7,7 +7,7 @@ import numpy as np
 from ortops.paddle._integers import known_integers
 from ortops.paddle._step import Step
 from ortops.paddle._translation import Attributes, translates
-from ortops.paddle._variable import Variable
+from ortops.paddle._variable import UnsupportedError, Variable
 
 _AUTO_PADS = {"EXPLICIT": "NOTSET", "SAME": "SAME_UPPER", "VALID": "VALID"}
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge"}
@@ -30,15 +30,21 @@ def _conv2d(step: Step) -> Variable:
         # One for each axis, or one for each side. ONNX has both starts, and then both ends.
         given = known_integers(step, "paddings")
         pads = given * 2 if len(given) == 2 else given[::2] + given[1::2]
+        if min(pads, default=0) < 0:
+            raise UnsupportedError(f"paddings={given}")
     has_channels_last = step.attribute("data_format", "NCHW") == "NHWC"
     x = step["Input"].value
+    strides = _positive(step, "strides")
+    gaps = np.subtract(strides, [size or 1 for size in step["Filter"].shape[2:]])
+    if algorithm == "SAME" and gaps.max() > 1:  # ONNX Runtime would pad by less than 0.
+        raise UnsupportedError(f"padding_algorithm='SAME' and strides={strides} beyond the kernel")
     result = g.op(
         "Conv",
         g.op("Transpose", x, perm=[0, 3, 1, 2]) if has_channels_last else x,
         step["Filter"].value,
         auto_pad=_AUTO_PADS[algorithm],
         pads=pads,
-        strides=_positive(step, "strides"),
+        strides=strides,
         # Paddle ignores them when it chooses the padding.
         dilations=None if algorithm == "SAME" else _positive(step, "dilations"),
         group=_positive(step, "groups")[0],

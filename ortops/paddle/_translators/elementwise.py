@@ -7,6 +7,7 @@ import functools
 import onnx_ir as ir
 
 from ortops._graph.idioms import guarded
+from ortops.paddle import _releases
 from ortops.paddle._step import Step
 from ortops.paddle._translation import Attributes, translates
 from ortops.paddle._variable import Affine, UnsupportedError, Variable, constant_of
@@ -17,6 +18,8 @@ def aligned(step: Step) -> tuple[Variable, Variable]:
     x = step["X"]
     y = step["Y"]
     axis = step.attribute("axis", -1)
+    if x.rank == y.rank and axis > 0 and x.shape != y.shape:  # Paddle 1 shifts Y even then.
+        raise UnsupportedError(f"axis={axis} with operands of the same rank")
     missing_axes = abs(x.rank - y.rank) - axis  # At the end of the smaller one.
     if axis == -1 or missing_axes == 0 or x.rank == y.rank:
         return x, y
@@ -32,14 +35,26 @@ def aligned(step: Step) -> tuple[Variable, Variable]:
     return widened(x), y
 
 
+def require_order(step: Step, change: _releases.Change) -> None:
+    """Older releases put the operand of higher rank first, even where the order matters."""
+    if step["X"].rank < step["Y"].rank:
+        step.require(change, "an X of lower rank than Y")
+
+
 def same_in_onnx(op_type: str, step: Step) -> Variable:
     x, y = aligned(step)
     return Variable(step.g.op(op_type, x.value, y.value), x.lod)
 
 
-for _op_type in ("Sub", "Mul", "Max", "Min", "Pow"):
+for _op_type in ("Sub", "Mul", "Max", "Min"):
     _register = translates(f"elementwise_{_op_type.lower()}", inputs="X Y")
     _register(functools.partial(same_in_onnx, _op_type))
+
+
+@translates("elementwise_pow", inputs="X Y")
+def _power(step: Step) -> Variable:
+    require_order(step, _releases.POWER_KEEPS_ITS_OPERANDS)
+    return same_in_onnx("Pow", step)
 
 
 @translates("elementwise_add", inputs="X Y")
@@ -76,7 +91,10 @@ def _floordiv(step: Step) -> Variable:
     x, y = aligned(step)
     if x.is_float:
         raise UnsupportedError(f"type {x.dtype}")
+    require_order(step, _releases.PADDLE_2)
     divisor = _divisor(step, "elementwise_floordiv", y)
+    if step.is_before(_releases.FLOORDIV_ROUNDS_DOWN, "a quotient that may be negative"):
+        return Variable(g.op("Div", x.value, divisor), x.lod)
     multiple = g.op("Sub", x.value, g.op("Mod", x.value, divisor))  # Div alone rounds towards 0.
     return Variable(g.op("Div", multiple, divisor), x.lod)
 
@@ -85,11 +103,18 @@ def _floordiv(step: Step) -> Variable:
 def _mod(step: Step) -> Variable:
     g = step.g
     x, y = aligned(step)
+    require_order(step, _releases.PADDLE_2)
     divisor = _divisor(step, "elementwise_mod", y)
+    change = _releases.FLOAT_REMAINDER_TAKES_DIVISORS_SIGN if x.is_float else _releases.PADDLE_2
+    takes_dividends_sign = step.is_before(change, "operands that may be negative")
+    if not x.is_float and takes_dividends_sign:  # ONNX Runtime's fmod would round to doubles.
+        multiple = g.op("Mul", g.op("Div", x.value, divisor), divisor)
+        return Variable(g.op("Sub", x.value, multiple), x.lod)
     if not x.is_float:
         return Variable(g.op("Mod", x.value, divisor), x.lod)
-    # For floats, ONNX's takes the dividend's sign, and Paddle's the divisor's.
     rest = g.op("Mod", x.value, divisor, fmod=1)
+    if takes_dividends_sign:
+        return Variable(rest, x.lod)
     signs = g.op("Mul", g.op("Sign", rest), g.op("Sign", divisor))
     has_wrong_sign = g.op("Less", signs, x.scalar(0))
     return Variable(g.op("Where", has_wrong_sign, g.op("Add", rest, divisor), rest), x.lod)

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.idioms import arange, column, flat, guarded, outside
+from ortops.paddle import _releases
 from ortops.paddle._integers import integers, known_integers, vector, with_shape
 from ortops.paddle._program import MOST_TENSORS
 from ortops.paddle._step import Step
@@ -17,7 +18,6 @@ from ortops.paddle._variable import Integer, UnsupportedError, Variable
 
 _BEYOND = 2**62  # As a bound, past either end.
 _BOUNDS = "Input StartsTensor StartsTensorList EndsTensor EndsTensorList"
-_FIRST_WITH_PYTHONS_ENDS = (3, 0)
 
 
 def _cut(
@@ -52,7 +52,14 @@ def _strided_slice(step: Step) -> Variable:
 
 def _sliced(step: Step, strides: Sequence[int]) -> Variable:
     x = step["Input"]
-    axes = [x.axis(axis) for axis in known_integers(step, "axes")]
+    given_axes = known_integers(step, "axes")
+    if min(given_axes, default=0) < 0:
+        step.require(_releases.PADDLE_3, "a negative axis")
+    if min(strides, default=0) < -1:
+        step.require(_releases.BACKWARD_STRIDES_COUNT_FROM_START, "a stride below -1")
+    axes = [x.axis(axis) for axis in given_axes]
+    if len(set(axes)) < len(axes):
+        raise UnsupportedError("an axis that is named twice")
     dropped = [x.axis(axis) for axis in known_integers(step, "decrease_axis")]
     starts = integers(step, "starts", "StartsTensor", "StartsTensorList")
     ends = integers(step, "ends", "EndsTensor", "EndsTensorList")
@@ -71,7 +78,7 @@ def _sliced(step: Step, strides: Sequence[int]) -> Variable:
 
 def _backward_end(step: Step, end: Integer) -> Integer:
     """Paddle 2 goes back to the first element if the end is -1, and never for another end."""
-    if (step.settings.release or (2, 0)) >= _FIRST_WITH_PYTHONS_ENDS:
+    if (step.settings.release or ()) >= _releases.PADDLE_3.new_from:
         return end
     if not isinstance(end, int) or end < -1:
         raise UnsupportedError("a negative stride and an end that is computed or below -1")
@@ -81,8 +88,9 @@ def _backward_end(step: Step, end: Integer) -> Integer:
 @translates("flip")
 def _flip(step: Step) -> Variable:
     x = step["X"]
-    for axis in known_integers(step, "axis"):
-        x = _cut(step, x, x.axis(axis), _BEYOND, -_BEYOND, -1)
+    name = "dims" if "dims" in step.stored_attributes else "axis"  # Paddle 2 renamed it.
+    for axis in {x.axis(axis) for axis in known_integers(step, name)}:
+        x = _cut(step, x, axis, _BEYOND, -_BEYOND, -1)
     return x
 
 
@@ -94,6 +102,11 @@ def _split(step: Step) -> list[Variable]:
     count = step.attribute("num", 0)
     if count > MOST_TENSORS:
         raise ValueError(f"num is {count}")
+    sections = known_integers(step, "sections", "SectionsTensorList")
+    if count > 0 and sections:
+        raise UnsupportedError("both num and sections")
+    if given_axis < 0 and -1 in sections:
+        step.require(_releases.PADDLE_3, "a negative axis and a section of -1")
     if count == 1:
         return [x]
     if count > 0:
@@ -101,7 +114,6 @@ def _split(step: Step) -> list[Variable]:
         return [Variable(each, x.lod if axis > 0 else None) for each in parts]
 
     # A section of -1 takes what is left, so the bounds after it count from the end.
-    sections = known_integers(step, "sections", "SectionsTensorList")
     open_at = sections.index(-1) if -1 in sections else len(sections)
     from_front = itertools.accumulate(sections[:open_at], initial=0)
     from_back = [-sum(sections[at:]) or _BEYOND for at in range(open_at + 1, len(sections) + 1)]

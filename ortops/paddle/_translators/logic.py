@@ -6,9 +6,10 @@ import functools
 
 import numpy as np
 
+from ortops.paddle import _releases
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._translators.elementwise import aligned, same_in_onnx
+from ortops.paddle._translators.elementwise import aligned, require_order, same_in_onnx
 from ortops.paddle._variable import UnsupportedError, Variable
 
 _EQUAL_WITHIN = 1e-8  # Paddle takes floats this close for equal.
@@ -20,9 +21,14 @@ _ORDERINGS = {
 }
 
 
+def _compare(op_type: str, step: Step) -> Variable:
+    require_order(step, _releases.ORDERINGS_KEEP_THEIR_OPERANDS)
+    return same_in_onnx(op_type, step)
+
+
 for _name, _op_type in _ORDERINGS.items():
     _register = translates(_name, inputs="X Y")
-    _register(functools.partial(same_in_onnx, _op_type))
+    _register(functools.partial(_compare, _op_type))
 
 
 @translates("equal", inputs="X Y")
@@ -30,10 +36,16 @@ def _equal(step: Step) -> Variable:
     g = step.g
     x, y = aligned(step)
     are_same = g.op("Equal", x.value, y.value)
-    if x.is_float:
-        distance = g.op("Abs", g.op("Sub", x.value, y.value))
-        are_same = g.op("Or", are_same, g.op("Less", distance, x.scalar(_EQUAL_WITHIN)))
-    return Variable(are_same, x.lod)
+    if not x.is_float:
+        return Variable(are_same, x.lod)
+    distance = g.op("Abs", g.op("Sub", x.value, y.value))
+    are_close = g.op("Less", distance, x.scalar(_EQUAL_WITHIN))
+    constants = [each.constant for each in (x, y) if each.constant is not None]
+    is_one_finite = any(np.isfinite(array).all() for array in constants)
+    change = _releases.INFINITY_EQUALS_ITSELF
+    if not is_one_finite and step.is_before(change, "floats that may be infinite"):
+        return Variable(are_close, x.lod)
+    return Variable(g.op("Or", are_same, are_close), x.lod)
 
 
 @translates("not_equal", inputs="X Y")

@@ -40,7 +40,20 @@ def _matmul_v1(step: Step) -> Variable:
     has_vector = min(step["X"].rank, step["Y"].rank) < 2
     if has_vector and (transpose_x or transpose_y):
         raise UnsupportedError("transposing with a vector")
+    if _would_broadcast(step["X"].shape[:-2], step["Y"].shape[:-2]):
+        raise UnsupportedError("batch axes that differ")
     return _matmul(step, transpose_x, transpose_y, alpha=step.attribute("alpha", 1.0))
+
+
+def _would_broadcast(first: list[int | None], second: list[int | None]) -> bool:
+    """Paddle pairs the matrices of two batches in order, whatever the shapes of the batches."""
+    if not first or not second:
+        return False
+    if len(first) != len(second):
+        return True
+    unlike = [pair for pair in zip(first, second, strict=True) if pair[0] != pair[1]]
+    may_cross = (1, None) in unlike and (None, 1) in unlike
+    return may_cross or any(None not in pair for pair in unlike)
 
 
 @translates("matmul_v2", "bmm", inputs="X Y")

@@ -9,10 +9,12 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.idioms import flat, reduce
+from ortops.paddle import _releases
 from ortops.paddle._integers import integers, known_integers, vector
 from ortops.paddle._messages import DTYPES, INT32, INT64, UNSET
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
+from ortops.paddle._uses import Use
 from ortops.paddle._variable import UnsupportedError, Variable
 
 _LOWEST_SHIFTED = -64  # Paddle's CPU kernels raise a logit to this far below the largest.
@@ -36,6 +38,8 @@ def _reduced(
     axes = [x.axis(axis) for axis in known_integers(step, names.axes)] if x.rank else []
     if step.attribute(names.takes_all, False) or not axes:
         axes = list(range(x.rank))
+    elif len(axes) == x.rank > 1:
+        step.require(_releases.PADDLE_2, "every axis listed")
     keepdims = int(step.attribute(names.keeps_axes, False))
     if not axes:
         result = value
@@ -48,8 +52,15 @@ def _reduced(
 
 def _reduce(kind: str, step: Step) -> Variable:
     x = step["X"]
-    counts = kind == "Sum" and x.dtype in (np.bool_, np.int32)
-    dtype = step.dtype("out_dtype", np.int64 if counts else x.dtype)
+    dtype = step.dtype("out_dtype", x.dtype)
+    is_count = kind == "Sum" and x.dtype in (np.bool_, np.int32)
+    if is_count and step.attribute("out_dtype", UNSET) == UNSET:
+        stays_narrow = step.is_before(_releases.SUMS_ARE_INT64, f"type {x.dtype}")
+        dtype = x.dtype if stays_narrow else np.dtype(np.int64)
+    if kind != "Sum" and dtype != x.dtype:  # Paddle 1 heeds it, and later releases do not.
+        raise UnsupportedError(f"out_dtype={dtype}")
+    if dtype == np.bool_:
+        raise UnsupportedError("type bool")
     return _reduced(step, kind, step.cast(x, dtype))
 
 
@@ -124,21 +135,22 @@ def _arg_max(step: Step) -> Variable:
     return Variable(step.cast(Variable(best), step.dtype("dtype", np.int64)))
 
 
-@translates("softmax")
-def _softmax(step: Step) -> Variable:
-    x = step["X"]
-    axis = x.axis(step.attribute("axis", -1)) - x.rank
-    return Variable(step.g.op("Softmax", x.value, axis=axis), x.lod)
-
-
-@translates("log_softmax")
-def _log_softmax(step: Step) -> Variable:
+def _softmax(op_type: str, step: Step) -> Variable:
     g = step.g
     x = step["X"]
     axis = x.axis(step.attribute("axis", -1)) - x.rank
-    shifted = g.op("Sub", x.value, reduce(g, "Max", x.value, axis, keepdims=True))
-    floored = g.op("Max", shifted, x.scalar(_LOWEST_SHIFTED))
-    return Variable(g.op("LogSoftmax", floored, axis=axis), x.lod)
+    if axis != -1:
+        step.require(_releases.SOFTMAX_SHIFTS_ALONG_ITS_AXIS, "an axis that is not the last")
+    logits = x.value
+    # The floor moves no probability by more than 2e-28, and attention is only fused without it.
+    if op_type == "LogSoftmax" or step.use != Use.WEIGHTS:
+        shifted = g.op("Sub", logits, reduce(g, "Max", logits, axis, keepdims=True))
+        logits = g.op("Max", shifted, x.scalar(_LOWEST_SHIFTED))
+    return Variable(g.op(op_type, logits, axis=axis), x.lod)
+
+
+translates("softmax")(functools.partial(_softmax, "Softmax"))
+translates("log_softmax")(functools.partial(_softmax, "LogSoftmax"))
 
 
 @translates("layer_norm", inputs="X Scale Bias", outputs="Y")

@@ -98,10 +98,13 @@ def _sequence_pad(step: Step) -> tuple[Variable, Variable]:
 @translates("sequence_mask", inputs="X MaxLenTensor", outputs="Y", out_dtype=DTYPES)
 def _sequence_mask(step: Step) -> Variable:
     g = step.g
-    lengths = step.cast(step["X"], np.int64)
+    x = step["X"]
+    lengths = step.cast(x, np.int64)
     (given,) = integers(step, "maxlen", "MaxLenTensor") or [-1]
     is_longest = isinstance(given, int) and given < 0
     steps = largest(g, 0, lengths) if is_longest else g.op("Reshape", vector(step, [given]), [])
+    if x.is_float:  # A part of a step counts as a whole one here, but not for the longest.
+        lengths = cast(g, g.op("Ceil", x.value), ir.DataType.INT64)
     is_kept = Variable(g.op("Less", arange(g, steps), column(g, lengths)))
     return Variable(step.cast(is_kept, step.dtype("out_dtype", np.int64)))
 
@@ -124,7 +127,7 @@ def _lod_reset(step: Step) -> Variable:
 def _new_lod(step: Step) -> Lod:
     """Y's LoD, or else Y's data, or else an attribute."""
     g = step.g
-    if "Y" in step and step["Y"].lod is not None:
+    if "Y" in step and step.certain_lod("Y") is not None:
         return step.lod("Y")
     if step["X"].lod is not None and step.attribute("append", False):
         raise UnsupportedError("append=True, which makes a LoD of two levels")

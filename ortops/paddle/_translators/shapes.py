@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ortops import build
-from ortops._graph.idioms import join, part
+from ortops._graph.idioms import guarded, join, part
 from ortops.paddle._integers import (
     all_known,
     element_count,
@@ -68,6 +68,11 @@ def _squeeze(step: Step) -> Variable:
         axes = [axis for axis in named if x.shape[axis] in (1, None)]
     else:
         axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+        # Paddle would drop a dynamic axis too, but a rank cannot depend on the input.
+        is_one = step.g.op("Equal", step.g.op("Shape", x.value), 1)
+        is_wrong = step.g.op("And", is_one, np.array([size is None for size in x.shape], bool))
+        message = "squeeze2: with no axes named, a dynamic size must not be 1"
+        x = Variable(guarded(step.g, x.value, is_wrong, message), x.lod)
     if not axes:
         return x
     keeps_rows = 0 not in axes
