@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -27,24 +26,12 @@ class Lod:
     offsets: ir.Value
 
 
-class Affine(NamedTuple):
-    """source @ matrix + bias"""
-
-    source: Variable
-    matrix: np.ndarray
-    bias: np.ndarray | None
-
-
 @dataclasses.dataclass(eq=False)
 class Variable:
-    """Every form of the tensor is written, and those that nothing uses are removed at the end."""
-
     value: ir.Value
     lod: Lod | None = None
     # Whether Paddle may have a LoD where this has none, or none where this has one.
     is_lod_in_doubt: bool = False
-    # How an fc layer made it. A recurrent layer takes that in as its input weights.
-    affine: Affine | None = None
     # Of a vector of sizes that was put together one by one, so that the fixed ones stay known.
     elements: list[Integer] | None = None
 

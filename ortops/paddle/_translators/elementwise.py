@@ -10,7 +10,7 @@ from ortops._graph.idioms import guarded
 from ortops.paddle import _releases
 from ortops.paddle._step import Step
 from ortops.paddle._translation import Attributes, translates
-from ortops.paddle._variable import Affine, UnsupportedError, Variable, constant_of
+from ortops.paddle._variable import UnsupportedError, Variable, constant_of
 
 
 def aligned(step: Step) -> tuple[Variable, Variable]:
@@ -46,7 +46,7 @@ def same_in_onnx(op_type: str, step: Step) -> Variable:
     return Variable(step.g.op(op_type, x.value, y.value), x.lod)
 
 
-for _op_type in ("Sub", "Mul", "Max", "Min"):
+for _op_type in ("Add", "Sub", "Mul", "Max", "Min"):
     _register = translates(f"elementwise_{_op_type.lower()}", inputs="X Y")
     _register(functools.partial(same_in_onnx, _op_type))
 
@@ -55,20 +55,6 @@ for _op_type in ("Sub", "Mul", "Max", "Min"):
 def _power(step: Step) -> Variable:
     require_order(step, _releases.POWER_KEEPS_ITS_OPERANDS)
     return same_in_onnx("Pow", step)
-
-
-@translates("elementwise_add", inputs="X Y")
-def _add(step: Step) -> Variable:
-    x, y = aligned(step)
-    result = Variable(step.g.op("Add", x.value, y.value), x.lod)
-    if x.affine is not None and y.constant is not None:
-        width = x.shape[1]
-        if y.shape in ([width], [1, width]):  # The bias of an fc layer.
-            bias = y.constant.ravel()
-            if x.affine.bias is not None:
-                bias = bias + x.affine.bias
-            result.affine = Affine(x.affine.source, x.affine.matrix, bias)
-    return result
 
 
 def _divisor(step: Step, name: str, y: Variable) -> ir.Value:

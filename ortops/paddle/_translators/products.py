@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ortops._graph.idioms import join
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Affine, UnsupportedError, Variable, constant_of
+from ortops.paddle._variable import UnsupportedError, Variable
 
 
 @translates("mul", inputs="X Y")
@@ -22,7 +22,7 @@ def _mul(step: Step) -> Variable:
     y_split = step.attribute("y_num_col_dims", 1)
     is_plain_product = x_split == x.rank - 1 and y_split == 1 and y.rank == 2
     if is_plain_product and y.constant is not None:
-        return _times_weight(step, x, y.value)
+        return Variable(g.op("MatMul", x.value, y.value), x.lod)
 
     x_matrix = g.op("Flatten", x.value, axis=x_split)
     y_matrix = g.op("Flatten", y.value, axis=y_split)
@@ -77,10 +77,9 @@ def _matmul(step: Step, transpose_x: bool, transpose_y: bool, alpha: float) -> V
     g = step.g
     x = step["X"]
     y = step["Y"]
-    weight = y.constant
-    if weight is not None and weight.ndim == 2 and x.rank > 1 and not transpose_x and alpha == 1:
-        return _times_weight(step, x, g.constant(weight.T) if transpose_y else y.value)
-
+    if transpose_y and y.constant is not None and y.rank == 2:
+        y = Variable(g.constant(y.constant.T))
+        transpose_y = False
     left = _transposed(step, x) if transpose_x else x.value
     right = _transposed(step, y) if transpose_y else y.value
     product = g.op("MatMul", left, right)
@@ -94,11 +93,3 @@ def _transposed(step: Step, x: Variable) -> ir.Value:
         return x.value
     *batch_axes, rows, columns = range(x.rank)
     return step.g.op("Transpose", x.value, perm=[*batch_axes, columns, rows])
-
-
-def _times_weight(step: Step, x: Variable, weight: ir.Value) -> Variable:
-    product = Variable(step.g.op("MatMul", x.value, weight), x.lod)
-    matrix = constant_of(weight)
-    if x.rank == 2 and matrix is not None:
-        product.affine = Affine(x, matrix, None)
-    return product

@@ -9,18 +9,14 @@ import onnx_ir as ir
 
 from ortops import build
 from ortops._graph.shapes import fits, show
-from ortops.paddle._recurrent_weights import (
-    GRU_GATES,
-    LSTM_GATES,
-    gru_weights,
-    hidden_size,
-    lstm_weights,
-    peephole_weights,
-)
+from ortops.paddle._recurrent_weights import gru_recurrence, hidden_size, reorder_gates
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Affine, UnsupportedError, Variable
+from ortops.paddle._variable import UnsupportedError, Variable, constant_of
 
+# Paddle's gates go candidate, input, forget, output, and ONNX's input, output, forget, candidate.
+_LSTM_GATE_ORDER = (1, 3, 2, 0)
+_PEEPHOLE_ORDER = (0, 2, 1)  # The same, without the candidate.
 _ACTIVATIONS = {
     "sigmoid": "Sigmoid",
     "tanh": "Tanh",
@@ -43,18 +39,15 @@ def _gru(step: Step) -> Variable:
     if gate_activation != "sigmoid" and not origin_mode:
         raise UnsupportedError(f"gate_activation={gate_activation!r} with origin_mode=False")
 
-    weight = step.weight("Weight")
-    bias = step.weight("Bias") if "Bias" in step else None
-    fc = _projection(step, GRU_GATES * hidden_size(weight, GRU_GATES))
-    matrix, recurrent, biases = gru_weights(
-        fc.matrix, fc.bias, weight, bias, origin_mode=origin_mode
-    )
+    recurrent, signs = gru_recurrence(step.weight("Weight"), origin_mode)
+    bias = step.weight("Bias").ravel() if "Bias" in step else np.zeros_like(signs)
+    gates, bias = _gate_inputs(step, bias, np.arange(len(signs)), signs)
     hidden, _ = build.packed_gru(
         step.g,
-        _project(step, fc.source, matrix[0]),
+        gates,
         recurrent,
         step.lod("Input").offsets,
-        bias=biases.reshape(2, -1).sum(0, keepdims=True),
+        bias=bias[None],
         initial_hidden=_initial_state(step, "H0"),
         **_attributes(step, gate_activation, step.attribute("activation", "tanh")),
     )
@@ -71,12 +64,13 @@ def _gru(step: Step) -> Variable:
 )
 def _lstm(step: Step) -> Variable:
     weight = step.weight("Weight")
-    size = hidden_size(weight, LSTM_GATES)
-    bias, peepholes = np.split(step.weight("Bias").ravel(), [LSTM_GATES * size])
-    fc = _projection(step, LSTM_GATES * size)
-    matrix, recurrent, biases = lstm_weights(fc.matrix, fc.bias, weight, bias)
-
+    size = hidden_size(weight, gates=4)
+    bias, peepholes = np.split(step.weight("Bias").ravel(), [4 * size])
     has_peepholes = step.attribute("use_peepholes", True)
+    if has_peepholes and len(peepholes) != 3 * size:
+        raise ValueError("with peepholes, Bias must be [1,7H]")
+    columns = reorder_gates(np.arange(4 * size), _LSTM_GATE_ORDER)
+    gates, bias = _gate_inputs(step, bias, columns, np.ones(4 * size, np.float32))
     activations = [
         step.attribute("gate_activation", "sigmoid"),
         step.attribute("candidate_activation", "tanh"),
@@ -84,26 +78,47 @@ def _lstm(step: Step) -> Variable:
     ]
     hidden, _, _ = build.packed_lstm(
         step.g,
-        step.g.op("Add", _project(step, fc.source, matrix[0]), biases.reshape(2, -1).sum(0)),
-        recurrent,
+        step.g.op("Add", gates, bias),
+        weight.T[None, columns],
         step.lod("Input").offsets,
         initial_hidden=_initial_state(step, "H0"),
         initial_cell=_initial_state(step, "C0"),
-        peepholes=peephole_weights(peepholes, size) if has_peepholes else None,
+        peepholes=reorder_gates(peepholes, _PEEPHOLE_ORDER)[None] if has_peepholes else None,
         **_attributes(step, *activations),
     )
     return Variable(hidden, step.lod("Input"))
 
 
-def _projection(step: Step, units: int) -> Affine:
-    """The fc layer that feeds the gates, whose weights are rearranged along with the others."""
+def _gate_inputs(
+    step: Step, bias: np.ndarray, columns: np.ndarray, signs: np.ndarray
+) -> tuple[ir.Value, np.ndarray]:
+    """Input and its bias, with the columns in that order and multiplied by the signs."""
+    g = step.g
     x = step["Input"]
-    lod = step.lod("Input")
+    units = len(columns)
     if x.dtype != np.float32:
         raise UnsupportedError(f"type {x.dtype}")
-    if x.affine is not None and x.affine.source.lod is lod:
-        return x.affine
-    return Affine(x, np.eye(units, dtype=np.float32), None)
+    if not fits(tuple(x.shape), (None, units)) or len(bias) != units:
+        raise ValueError(f"Input is {show(x.shape)}, but it and Bias must have {units} columns")
+    # After an fc layer, rearranging its weights saves doing so in every run.
+    product, fc_bias = _operands(x.value, "Add") or (x.value, np.zeros_like(bias))
+    fc = _operands(product, "MatMul")
+    if fc is None or fc[1].shape[1:] != (units,) or fc_bias.shape not in ((units,), (1, units)):
+        moved = g.op("Gather", x.value, columns, axis=1)
+        return g.op("Mul", moved, signs), bias[columns] * signs
+    source, matrix = fc
+    whole_bias = bias + fc_bias.ravel()
+    return g.op("MatMul", source, matrix[:, columns] * signs), whole_bias[columns] * signs
+
+
+def _operands(value: ir.Value, op_type: str) -> tuple[ir.Value, np.ndarray] | None:
+    """If a node of that type makes the value, from a tensor and a constant."""
+    node = value.producer()
+    if node is None or node.op_type != op_type:
+        return None
+    first, second = filter(None, node.inputs)
+    constant = constant_of(second)
+    return None if constant is None else (first, constant)
 
 
 def _attributes(step: Step, *activations: str) -> dict[str, Any]:
@@ -122,14 +137,3 @@ def _attributes(step: Step, *activations: str) -> dict[str, Any]:
 def _initial_state(step: Step, slot: str) -> ir.Value | None:
     """With an axis for the one direction."""
     return step.g.op("Unsqueeze", step[slot].value, [0]) if slot in step else None
-
-
-def _project(step: Step, x: Variable, weight: np.ndarray) -> ir.Value:
-    g = step.g
-    if x is not step["Input"]:
-        return g.op("MatMul", x.value, weight.T)
-    # With no fc layer, the weight only moves columns and changes their signs.
-    if not fits(tuple(x.shape), (None, len(weight))):
-        raise ValueError(f"Input has shape {show(x.shape)}, but must be [N,{len(weight)}]")
-    moved = g.op("Gather", x.value, np.abs(weight).argmax(1), axis=1)
-    return g.op("Mul", moved, weight.sum(1))
