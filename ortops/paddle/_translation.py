@@ -90,8 +90,6 @@ def obstacles(operation: Operation, in_use: set[str]) -> Iterator[str]:
 
 
 def _is_among(value: AttributeValue, accepted: Container[object]) -> bool:
-    if not isinstance(value, int | str):
-        return False
-    if isinstance(value, str) and isinstance(accepted, range):
-        return False  # A range would compare the string with each of its numbers.
-    return value in accepted
+    # A range would compare a string with each of its numbers.
+    comparable = int if isinstance(accepted, range) else int | str
+    return isinstance(value, comparable) and value in accepted

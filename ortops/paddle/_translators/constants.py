@@ -103,13 +103,12 @@ def _range(step: Step) -> Variable:
     if dtype.kind == "f":
         exact_type = dtype
     start, end, stride = (step.scalar_of(step[slot], exact_type) for slot in slots)
-    numbers = g.op("Range", start, end, stride)
-    if dtype.kind == "f":
-        # Paddle counts in the result's type, and ONNX Runtime in double, which may give one more.
-        count = g.op("Ceil", g.op("Div", g.op("Sub", end, start), stride))
-        beyond = g.op("Range", start, g.op("Add", end, stride), stride)
-        numbers = g.op("Gather", beyond, arange(g, cast(g, count, ir.DataType.INT64)))
-    return Variable(step.cast(Variable(numbers), dtype))
+    if dtype.kind != "f":
+        return Variable(step.cast(Variable(g.op("Range", start, end, stride)), dtype))
+    # Paddle counts in the result's type, and ONNX Runtime in double, which may give one more.
+    count = cast(g, g.op("Ceil", g.op("Div", g.op("Sub", end, start), stride)), ir.DataType.INT64)
+    beyond = g.op("Range", start, g.op("Add", end, stride), stride)
+    return Variable(g.op("Gather", beyond, arange(g, count)))
 
 
 @translates("linspace", inputs="Start Stop Num", dtype=DTYPES)

@@ -47,10 +47,8 @@ def _matmul_v1(step: Step) -> Variable:
 
 def _would_broadcast(first: list[int | None], second: list[int | None]) -> bool:
     """Paddle pairs the matrices of two batches in order, whatever the shapes of the batches."""
-    if not first or not second:
-        return False
     if len(first) != len(second):
-        return True
+        return bool(first and second)
     unlike = [pair for pair in zip(first, second, strict=True) if pair[0] != pair[1]]
     may_cross = (1, None) in unlike and (None, 1) in unlike
     return may_cross or any(None not in pair for pair in unlike)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -20,27 +19,17 @@ from ortops.paddle._variable import UnsupportedError, Variable
 _LOWEST_SHIFTED = -64  # Paddle's CPU kernels raise a logit to this far below the largest.
 
 
-class _AttributeNames(NamedTuple):
-    """Of an op's attributes."""
-
-    axes: str = "dim"
-    keeps_axes: str = "keep_dim"
-    takes_all: str = "reduce_all"
-
-
-_USUAL_NAMES = _AttributeNames()
-
-
 def _reduced(
-    step: Step, kind: str, value: ir.Value, names: _AttributeNames = _USUAL_NAMES
+    step: Step, kind: str, value: ir.Value, names: str = "dim keep_dim reduce_all"
 ) -> Variable:
+    axes_name, keeps_axes, takes_all = names.split()  # Of the op's attributes.
     x = step["X"]
-    axes = [x.axis(axis) for axis in known_integers(step, names.axes)] if x.rank else []
-    if step.attribute(names.takes_all, False) or not axes:
+    axes = [x.axis(axis) for axis in known_integers(step, axes_name)] if x.rank else []
+    if step.attribute(takes_all, False) or not axes:
         axes = list(range(x.rank))
     elif len(axes) == x.rank > 1:
         step.require(_releases.PADDLE_2, "every axis listed")
-    keepdims = int(step.attribute(names.keeps_axes, False))
+    keepdims = int(step.attribute(keeps_axes, False))
     if not axes:
         result = value
     elif kind == "Sum":
@@ -80,7 +69,7 @@ translates("reduce_all")(functools.partial(_reduce_flags, "Min"))
 
 @translates("logsumexp")
 def _logsumexp(step: Step) -> Variable:
-    return _reduced(step, "LogSumExp", step["X"].value, _AttributeNames("axis", "keepdim"))
+    return _reduced(step, "LogSumExp", step["X"].value, "axis keepdim reduce_all")
 
 
 @translates("p_norm")
@@ -88,9 +77,7 @@ def _p_norm(step: Step) -> Variable:
     order = step.attribute("porder", 2.0)
     if order not in (1, 2):
         raise UnsupportedError(f"porder={order}")
-    return _reduced(
-        step, f"L{order:.0f}", step["X"].value, _AttributeNames("axis", "keepdim", "asvector")
-    )
+    return _reduced(step, f"L{order:.0f}", step["X"].value, "axis keepdim asvector")
 
 
 @translates("top_k_v2", inputs="X K", outputs="Out Indices", sorted=[True])
