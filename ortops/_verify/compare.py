@@ -70,9 +70,11 @@ def showing_scores(model: ir.Model) -> Iterator[bool]:
             shown.type = value.type
             graph.outputs.append(shown)
     graph.extend(g.nodes)
-    yield len(graph.outputs) > own_count
-    while len(graph.outputs) > own_count:
-        graph.outputs.pop()
+    try:
+        yield len(graph.outputs) > own_count
+    finally:
+        while len(graph.outputs) > own_count:
+            graph.outputs.pop()
     onnx_ir.passes.common.RemoveUnusedNodesPass()(model)
 
 

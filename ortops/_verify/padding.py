@@ -14,7 +14,7 @@ import onnx_ir.passes.common
 import onnxruntime
 
 from ortops._graph.shapes import listed, shape_of
-from ortops._graph.walk import RECURRENCES, dependents, fed_inputs, named
+from ortops._graph.walk import dependents, fed_inputs, named
 from ortops._ops.spec import DOMAIN
 from ortops._passes.check import infer_and_check
 from ortops._passes.extend import Graph
@@ -23,11 +23,11 @@ from ortops._passes.padding.bound import Bound, bound_of, find_marker, padded_in
 from ortops._passes.padding.own_bound import find_own_bound
 from ortops._passes.padding.packer import Outcome, Packer, plan_nodes
 from ortops._passes.padding.plan import Facts
-from ortops._passes.padding.probes import NotThePaddingError, Probes
+from ortops._passes.padding.probes import Probes
 from ortops._passes.prepare import prepare
 from ortops._passes.report import Report
 from ortops._runtime.hosting import open_session, quiet_options
-from ortops._signature.inputs import BATCH, STEPS, Role, Signature
+from ortops._signature.inputs import Signature
 from ortops._signature.metadata import store_signature
 from ortops._signature.reading import signature_of
 from ortops._verify.batch import made_up
@@ -39,12 +39,16 @@ _LARGEST_TRIED = 2**22  # Elements of a computed tensor, for each step of a sequ
 _TIMED_LENGTHS = np.geomspace(3, 54, 32).round().astype(int)  # As of English sentences.
 _ROUNDS = 3
 _ENOUGH_SECONDS = 3
-_AS_IF_ALONE = "as_if_alone=True (--as-if-alone) makes each row give what that sequence gives alone"
+
+
+class _OtherMaskError(ValueError):
+    pass
 
 
 @dataclasses.dataclass(frozen=True)
 class Removal:
     report: Report
+    left_padded: list[ir.Node]
     comparison: Comparison
     packed: onnxruntime.InferenceSession
 
@@ -92,24 +96,20 @@ def remove_padding_in_place(
     if g[marker.name].is_graph_input():
         signature = signature.replacing(marker)
     bound = bound_of(g, marker)
-    report = Report()
-    report.add("padding", f"by {marker.describe()}")
-    with showing_scores(model):
-        facts, comparison = _study(model, signature, bound, threads)
-        _refuse_other_masks(model.graph, bound, facts)
-        outcome = Packer(g, model, bound, facts).rewrite()
-        infer_and_check(model)
-        packed = _open(model, threads)
-        _report_outcome(outcome, report)
-        _require_same_results(comparison, packed, outcome, as_if_alone or add_inputs, report)
-    store_signature(model, signature)
+    try:
+        removal = _rewrite(g, model, signature, bound, threads, as_if_alone or add_inputs)
+    except _OtherMaskError:
+        if add_inputs:
+            raise
+        removal = remove_padding_exactly(model, threads)
+    removal.report.lines.insert(0, f"padding: by {marker.describe()}")
     if had_fallback:
         embed_fallback(model)
-    return Removal(report, comparison, packed)
+    return removal
 
 
-def remove_padding_exactly(model: ir.Model) -> Report:
-    """For an importer, which must keep the results of every input.
+def remove_padding_exactly(model: ir.Model, threads: int = 0) -> Removal:
+    """Keeps the results even of inputs whose mask and lengths disagree.
 
     Raises ValueError if it cannot, and the model is then of no use.
     """
@@ -120,41 +120,46 @@ def remove_padding_exactly(model: ir.Model) -> Report:
         raise ValueError("it has no mask and no lengths, so every step of its input counts")
     padded_input(model.graph, signature)
     _require_small_tensors(model.graph)
-    with showing_scores(model):
-        try:
-            facts, comparison = _study(model, signature, bound, threads=0)
-        except NotThePaddingError:
-            raise ValueError("its mask or its lengths mark other steps than the padding") from None
-        outcome = Packer(g, model, bound, facts, keeps_fillers=True).rewrite()
-        if outcome.saw_padding:
-            kinds = sorted({facts.plans[node].kind or "" for node in outcome.saw_padding})
-            raise ValueError(
-                f"its {' and '.join(kinds)} is not told where the padding is, so the results may "
-                f"depend on it. In remove_padding, {_AS_IF_ALONE}"
-            )
+    return _rewrite(g, model, signature, bound, threads, as_if_alone=False, is_exact=True)
+
+
+def _rewrite(
+    g: Graph,
+    model: ir.Model,
+    signature: Signature,
+    bound: Bound,
+    threads: int,
+    as_if_alone: bool,
+    is_exact: bool = False,
+) -> Removal:
+    report = Report()
+    with showing_scores(model), _running():
+        probes = Probes(
+            model,
+            bound,
+            lambda kept: made_up(signature, kept).feed(),
+            lambda probed: _open(probed, threads, optimise=False),
+        )
+        facts = plan_nodes(model.graph, probes)
+        if not is_exact:
+            _refuse_other_masks(model.graph, bound, facts)
+        comparison = compare_with(_open(model, threads), model, signature, bound, facts)
+        outcome = Packer(g, model, bound, facts, keeps_fillers=is_exact).rewrite()
         infer_and_check(model)
-        with _running():
-            packed = _open(model, threads=0)
+        packed = _open(model, threads)
+        _require_same_results(comparison, packed, outcome, as_if_alone, report)
+        if is_exact:
             marks = ir.convenience.extract(model.graph, fed_inputs(model.graph), bound.values)
-            difference = (
-                comparison.from_original(packed, odd=False)
-                or comparison.from_original(packed, odd=True)
-                or comparison.from_original_on_any_input(
-                    packed, _open(ir.Model(marks, ir_version=model.ir_version), threads=1)
-                )
-            )
-    if difference is not None:
-        raise _unsafe(difference, outcome)
+            of_marks = _open(ir.Model(marks, ir_version=model.ir_version), threads=1)
+            difference = comparison.from_original(packed, odd=True)
+            if difference := difference or comparison.from_original_on_any_input(packed, of_marks):
+                raise _unsafe(difference, outcome)
     store_signature(model, signature)
 
-    report = Report()
-    _report_outcome(outcome, report)
-    costly = [node for node in model.graph if node.op_type in (*RECURRENCES, "Conv", "Einsum")]
-    costly += [node for node in outcome.left_padded if node.op_type == "MatMul"]
-    if costly:
-        kinds = list(dict.fromkeys(node.op_type for node in costly))
-        report.warnings.append(f"the model still works on padding at {', '.join(kinds)}")
-    return report
+    report.add("packed", ", ".join(f"{count} {kind}" for kind, count in outcome.packed.items()))
+    if outcome.left_padded:
+        report.add("padded again for", named(outcome.left_padded))
+    return Removal(report, outcome.left_padded, comparison, packed)
 
 
 def _require_small_tensors(graph: ir.Graph) -> None:
@@ -166,36 +171,14 @@ def _require_small_tensors(graph: ir.Graph) -> None:
             raise ValueError(f"{listed([value])} is too large to try the model on made-up inputs")
 
 
-def _study(
-    model: ir.Model, signature: Signature, bound: Bound, threads: int
-) -> tuple[Facts, Comparison]:
-    """Runs the original, to plan its nodes and to have results to compare with."""
-    before_bound = bound.nodes_behind()
-    for value in fed_inputs(model.graph):
-        each = signature.get(value.name)
-        if each and each.role is Role.OTHER and not before_bound.isdisjoint(value.consumers()):
-            # Under a name that says nothing, it is there to compute the bound.
-            role = Role.MASK if STEPS in each.axes else Role.LENGTHS
-            signature = signature.replacing(each.but(role=role) if BATCH in each.axes else each)
-    with _running():
-        probes = Probes(
-            model,
-            bound,
-            lambda kept: made_up(signature, kept).feed(),
-            lambda probed: _open(probed, threads, optimise=False),
-        )
-        facts = plan_nodes(model.graph, probes)
-        return facts, compare_with(_open(model, threads), model, signature, bound, facts)
-
-
 def _refuse_other_masks(graph: ir.Graph, bound: Bound, facts: Facts) -> None:
     """On made-up batches they hide just the padding. On real ones they may not."""
     reach = {value: dependents(graph, [value]) for value in fed_inputs(graph)}
     others = [value for value in reach if bound.value not in reach[value]]
     if sources := [value for value in others if not reach[value].isdisjoint(facts.masks)]:
-        raise ValueError(
+        raise _OtherMaskError(
             f"the attention has a mask of its own, made from {listed(sources)}, which need not "
-            f"agree with {bound.value.name!r}. Name that input with mask= (--mask)"
+            f"agree with {bound.value.name!r}. Leave add_inputs out"
         )
 
 
@@ -214,12 +197,6 @@ def _running() -> Iterator[None]:
 
 def _open(model: ir.Model, threads: int, *, optimise: bool = True) -> onnxruntime.InferenceSession:
     return open_session(model, quiet_options(threads=threads, optimise=optimise), None)
-
-
-def _report_outcome(outcome: Outcome, report: Report) -> None:
-    report.add("packed", ", ".join(f"{count} {kind}" for kind, count in outcome.packed.items()))
-    if outcome.left_padded:
-        report.add("padded again for", named(outcome.left_padded))
 
 
 def _require_same_results(
@@ -247,7 +224,8 @@ def _require_same_results(
     if not as_if_alone:
         raise ValueError(
             f"the model lets padding into its results, at {suspects}, so they would change. "
-            f"{_AS_IF_ALONE}"
+            "With as_if_alone=True (--as-if-alone), remove_padding makes each row give what that "
+            "sequence gives alone"
         )
     meaning = f"as if alone, where the original let padding in at {suspects}"
     if comparison.from_rows_alone(packed, odd=True) is not None:

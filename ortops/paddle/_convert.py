@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 
 import onnx
 import onnx_ir as ir
 
 from ortops._graph.save import to_proto
+from ortops._graph.walk import RECURRENCES
 from ortops._passes.report import Report
 from ortops._verify.padding import remove_padding_exactly
 from ortops.paddle._converter import translate
@@ -64,12 +64,16 @@ def _convert(path: str | os.PathLike, keep_padding: bool) -> tuple[ir.Model, Rep
         return model, Report()
 
     try:
-        return model, remove_padding_exactly(model)
+        removal = remove_padding_exactly(model)
     except Exception as error:  # Whatever stops the rewrite, the translation itself is right.
-        report = Report(warnings=[f"the model still works on padding: {error}"])
-    return translate(
-        program, weights, dataclasses.replace(settings, will_lose_padding=False)
-    ), report
+        model = translate(program, weights, Settings(program.release, will_lose_padding=False))
+        return model, Report(warnings=[f"the model still works on padding: {error}"])
+
+    costly = [node for node in model.graph if node.op_type in (*RECURRENCES, "Conv", "Einsum")]
+    costly += [node for node in removal.left_padded if node.op_type == "MatMul"]
+    if kinds := ", ".join(dict.fromkeys(node.op_type for node in costly)):
+        removal.report.warnings.append(f"the model still works on padding at {kinds}")
+    return model, removal.report
 
 
 def _has_padded_encoder(program: Program) -> bool:

@@ -19,7 +19,7 @@ from tests.support import assert_same, stock_session, threads
 FUNCTIONS = [title for title in RECORDED[3] if title.startswith("ops ")]
 TAGGERS = [title for title in RECORDED[3] if title not in FUNCTIONS]
 STAY_PADDED = {
-    "bigru_sees_padding": "its GRU is not told where the padding is",
+    "bigru_sees_padding": "lets padding into its results, at GRU",
     "encoder_sees_padding": "no mask and no lengths",
     "cnn_gru_crf": "at Conv",
     "letters_and_words": "at GRU",
@@ -120,10 +120,12 @@ def test_floor_of_a_last_softmax_leaves_attention_packed(tmp_path):
     assert [ranks[node.input[0]] for node in model.graph.node if node.op_type == "Softmax"] == [2]
 
 
-def test_remove_padding_says_when_it_takes_lengths_for_the_mask(tmp_path):
+def test_remove_padding_keeps_a_mask_that_disagrees_with_the_lengths(tmp_path):
     model = ortops.paddle.convert(saved(tmp_path, 3, "ernie_crf"), keep_padding=True)
-    with pytest.raises(ValueError, match="attention has a mask of its own, made from 'ids'"):
-        ortops.remove_padding(model)
+    feed, _ = cases(RECORDED[3]["ernie_crf"])[0]
+    feed = feed | {"ids": feed["ids"] * (np.arange(feed["ids"].shape[1]) != 1)}
+    both = (ortops.session(each).run(None, feed) for each in (ortops.remove_padding(model), model))
+    assert_same(*both, 1e-4)
 
 
 def test_fixed_shape_keeps_its_padding(tmp_path):

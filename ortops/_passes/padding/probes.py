@@ -19,10 +19,6 @@ _SECOND_LENGTHS = (7, 9, 11, 0, 4)
 _SECOND_WITH_NO_EMPTY_ROW = (7, 9, 11, 1, 4)
 
 
-class NotThePaddingError(ValueError):
-    """The mask or the lengths that the model computes do not follow its inputs' padding."""
-
-
 class Session(Protocol):
     def run(self, output_names: Sequence[str] | None, input_feed: Feed) -> Sequence[np.ndarray]: ...
 
@@ -75,7 +71,7 @@ class Probes:
             )
             arrays.update(feed.items())
             if not np.array_equal(bound.kept(arrays[bound.value.name], kept.shape[1]), kept):
-                raise NotThePaddingError(
+                raise ValueError(
                     f"{bound.value.name!r} is not 0 at just the steps where the inputs are"
                 )
             return Probe(kept, arrays)
