@@ -72,3 +72,12 @@ def test_links(page):
 def test_operator_reference_is_fresh():
     writer = runpy.run_path(str(ROOT / "docs" / "write_operators.py"))
     assert writer["PAGE"].read_text(encoding="utf-8") == writer["page"](), "run: make docs"
+
+
+@pytest.mark.extras
+def test_optimisers_example(tmp_path):
+    for package in ("torchcrf", "transformers", "onnxscript", "onnxslim"):
+        pytest.importorskip(package)
+    example = ROOT / "docs" / "examples" / "optimise.py"
+    python("import runpy; runpy.run_path(sys.argv[1])", example, cwd=tmp_path, with_torch=True)
+    assert (tmp_path / "slim.onnx").exists()

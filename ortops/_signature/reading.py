@@ -115,7 +115,8 @@ def _role_by_name(each: Input) -> Role:
     if role in _VECTORS and (not each.shape or each.shape[1:] not in ((), (1,))):
         return Role.OTHER
     if role in FLAGS and len(each.shape) == 3 and isinstance(each.shape[2], int):
-        is_over_tags = 1 != each.shape[1] != each.shape[2] != 1
+        _, steps, last = each.shape
+        is_over_tags = steps != 1 and last not in (1, steps)
         return Role.OTHER if is_over_tags else role
     if role in (Role.IDS, Role.TOKEN_TYPES, Role.POSITIONS) and each.kind not in ("i", "u"):
         role = Role.OTHER
@@ -131,7 +132,7 @@ def _by_graph(graph: ir.Graph, value: ir.Value, sample: Arrays) -> Input:
     role = _role_by_name(each)
     if tables := uses.tables_of(value):
         each = each.but(table_rows=min(table.shape.numpy()[0] for table in tables))
-        role = role if role in (Role.TOKEN_TYPES, Role.POSITIONS, Role.LENGTHS) else Role.IDS
+        role = Role.IDS if role is Role.OTHER else role
     elif ports := {uses.role_of_port(*use) for use in uses.uses_of(value)} - {None}:
         role = next(port for port in Role if port in ports)
     elif role is Role.OTHER and len(each.shape) == 2 and value is not fed_inputs(graph)[0]:
@@ -144,16 +145,16 @@ def _by_graph(graph: ir.Graph, value: ir.Value, sample: Arrays) -> Input:
 
 
 def _with_data(inputs: list[Input]) -> list[Input]:
-    """Under any name, the first input is the data, and so are floats with a batch and a length."""
-    found: list[Input] = []
-    for each in inputs:
-        is_first = not any(x.role in (Role.IDS, Role.FEATURES) for x in found)
-        if each.role is Role.OTHER and each.shape:
-            if each.kind == "f" and (is_first or len(each.shape) > 2):
-                each = each.but(role=Role.FEATURES)
-            elif each.kind in ("i", "u") and is_first and axes.sequence_rank(each) >= 1:
-                each = each.but(role=Role.IDS)
-        found.append(each)
+    """Floats with a batch and a length are data. Failing any other, so is the first input."""
+    found = [
+        x.but(role=Role.FEATURES) if x.role is Role.OTHER and x.kind == "f" and x.shape[2:] else x
+        for x in inputs
+    ]
+    if not any(each.role in (Role.IDS, Role.FEATURES) for each in found):
+        for at, each in enumerate(found):
+            if each.role is Role.OTHER and each.shape and each.kind in ("f", "i", "u"):
+                found[at] = each.but(role=Role.FEATURES if each.kind == "f" else Role.IDS)
+                break
     return found
 
 
@@ -177,7 +178,8 @@ def _polarity(graph: ir.Graph, mask: ir.Value) -> Polarity | None:
         return Polarity.KEEPS
     # Without padding, an additive mask is all 0, and would pass for a batch with no steps.
     may_be_additive = mask.dtype and mask.dtype.is_floating_point() and any(uses.uses_of(mask))
-    return None if is_named_for_padding or may_be_additive else Polarity.KEEPS
+    is_doubtful = is_named_for_padding or may_be_additive or uses.tables_of(mask)
+    return None if is_doubtful else Polarity.KEEPS
 
 
 def _polarity_in_sample(mask: Input, array: np.ndarray, steps: int) -> Polarity | None:

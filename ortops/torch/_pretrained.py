@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
-import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,7 @@ from ortops._signature.names import USUAL_MASK
 from ortops._signature.tokenizer import pretrained_tokenizer
 from ortops._verify.padding import remove_padding_in_place
 from ortops.torch._export import export_with_report
+from ortops.torch._export.exporters import without_logging
 
 _TYPES = "token_type_ids"
 # Boxes on a page, paths in a document, and characters' glyphs. transformers makes these up when
@@ -134,7 +133,7 @@ def _load(source: str | os.PathLike) -> tuple[Any, Any]:
     if not os.path.isdir(source) and not _is_hub_name(source):
         raise FileNotFoundError(f"there is no folder {source}, and it is not a hub name")
 
-    with _no_logging():  # Its report on the weights is made an error below.
+    with without_logging():  # Its report on the weights is made an error below.
         model, loading = transformers.AutoModelForTokenClassification.from_pretrained(
             source, output_loading_info=True, trust_remote_code=False
         )
@@ -156,16 +155,6 @@ def _is_hub_name(source: str | os.PathLike) -> bool:
     except ValueError:
         return False
     return isinstance(source, str)
-
-
-@contextlib.contextmanager
-def _no_logging() -> Iterator[None]:
-    disabled_before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(disabled_before)
 
 
 def _check_weights(source: str | os.PathLike, loading: dict[str, Any]) -> None:
@@ -212,7 +201,7 @@ def _starts_entities_with_i(
 def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
     from onnxruntime.quantization import quantize_dynamic
 
-    with scratch_folder() as folder, _no_logging():
+    with scratch_folder() as folder, without_logging():
         save(model, Path(folder, "float.onnx"))
         quantize_dynamic(
             Path(folder, "float.onnx"),

@@ -142,10 +142,11 @@ def test_labels_with_no_scheme_mark_runs():
     assert (names(tagger, "a Bo Li b"), tagger.entity_types) == (["Bo Li"], ["LOC", "PER"])
 
 
-def test_file_of_domain_version_1():
-    """models/ner.py wrote it, from a tiny BERT with random weights, and found these entities."""
-    recorded = json.loads((DATA / "ner_v1.json").read_text(encoding="utf-8"))
-    found = ortops.Tagger(DATA / "ner_v1.onnx").tag(list(recorded))
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_file(version):
+    """A tiny model with random weights, and the entities that the release which wrote it found."""
+    recorded = json.loads((DATA / f"ner_v{version}.json").read_text(encoding="utf-8"))
+    found = ortops.Tagger(DATA / f"ner_v{version}.onnx").tag(list(recorded))
     assert sum(map(len, found)) > 3
     for entities, expected in zip(found, recorded.values(), strict=True):
         got = [{name: getattr(entity, name) for name in expected[0]} for entity in entities]

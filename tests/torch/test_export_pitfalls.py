@@ -113,8 +113,8 @@ def test_tags_changed_after_decoding(after, differs):
     if differs:
         with pytest.raises(ValueError, match="forward returns other tags"):
             export(model, batch(5, 3))
-    else:
-        assert decoded(export(model, batch(5, 3)), MASK, ids=IDS) == by_words(model)
+    exported = export(model, batch(5, 3), layer_tags=differs)
+    assert decoded(exported, MASK, ids=IDS) == by_words(model)
 
 
 def test_renumbering_of_a_tag_that_no_sample_gets():

@@ -73,6 +73,7 @@ def _with_polarity(mask: Input, invert: bool | None) -> Input:
         raise ValueError(
             f"cannot tell which steps the mask {mask.name!r} keeps. If it is 0 at those, as "
             "PyTorch's padding masks and additive masks are, pass invert_mask=True "
-            "(--invert-mask). If it is 0 at the padding, pass invert_mask=False (--no-invert-mask)"
+            "(--invert-mask). If it is 0 at the padding, pass invert_mask=False "
+            "(--no-invert-mask). If it is about something else, pass mask=False (--no-mask)"
         )
     return mask

@@ -41,6 +41,7 @@ def export(
     transition: ArrayLike | None = None,
     layer: nn.Module | None = None,
     check_transition: bool = True,
+    layer_tags: bool = False,
     **options: Any,
 ) -> onnx.ModelProto:
     """An unchanged tagger as one ONNX model, with the outputs of `ortops.attach_crf`.
@@ -51,10 +52,11 @@ def export(
 
     `transition` gives the [K+2,K] weights of a layer that is not known, and `layer` picks one of
     several. `check_transition=False` takes a transition that no decoder of the model can confirm.
+    `layer_tags=True` exports the layer's tags from a `forward` that goes on to change them.
     Here `emission` names a result of `forward`, and `keep_outputs` adds that as an output.
     """
     exported, report = export_with_report(
-        model, sample, transition, layer, check_transition, **options
+        model, sample, transition, layer, check_transition, layer_tags, **options
     )
     report.log()
     return exported
@@ -66,6 +68,7 @@ def export_with_report(
     transition: ArrayLike | None,
     layer: nn.Module | None = None,
     check_transition: bool = True,
+    layer_tags: bool = False,
     **options: Any,
 ) -> tuple[onnx.ModelProto, Report]:
     if not isinstance(model, nn.Module):
@@ -86,7 +89,8 @@ def export_with_report(
                 "check_transition=False"
             )
         trials = choose_trials(encoder, report)
-        require_the_layers_tags(encoder, trials.checks)
+        if not layer_tags:
+            require_the_layers_tags(encoder, trials.checks)
         return _export_and_check(encoder, trials, chosen, report), report
 
 

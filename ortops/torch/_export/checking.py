@@ -21,9 +21,11 @@ from ortops.torch._export.sample import as_arrays
 from ortops.torch._export.trials import EagerRun
 from ortops.torch._export.watching import UpToDecoder
 from ortops.torch._layers.decoder import OwnDecoder, Paths
+from ortops.torch._layers.probe import FORBIDDEN
 
 MODELS_MASK = "the mask of forward"  # The tensor that the model hands to its layer, or returns.
 _MOST_TAGS_SHOWN = 12
+_ROUNDS_OF_TAGS = 16
 _AIMED = 100  # Times the largest weight: a score that makes its tag win wherever it may stand.
 
 
@@ -120,6 +122,16 @@ def _first_other_tags(ours: list[int], own: list[int]) -> str:
     return f"is, from step {start}, {ours[shown]} in the file and {own[shown]} in the model"
 
 
+def _through_every_tag(transition: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Scores [B,T,K] under which no two paths tie."""
+    random = np.random.default_rng(0)
+    tags = transition.shape[1]
+    aims = random.permutation(np.arange(np.prod(shape)) % tags).reshape(shape)
+    largest = np.abs(transition[transition > FORBIDDEN]).max(initial=1)
+    scores = np.eye(tags)[aims] * _AIMED * largest + random.random((*shape, tags))
+    return scores.astype(np.float32)
+
+
 def require_the_layers_tags(encoder: UpToDecoder, runs: Sequence[EagerRun]) -> None:
     """What forward does after decoding is not exported, so it must leave the tags as they are.
 
@@ -129,28 +141,24 @@ def require_the_layers_tags(encoder: UpToDecoder, runs: Sequence[EagerRun]) -> N
     layer = encoder.layer
     if layer is None or layer.decoder is None or not encoder.calls_decoder:
         return
+    tags = layer.transition.shape[1]
     grids = [np.ones(x.emission.shape[:2], bool) if x.mask is None else x.mask for x in runs]
     usable = [(run, kept) for run, kept in zip(runs, grids, strict=True) if kept.any(1).all()]
     if not usable:
         return
-    tags = layer.transition.shape[1]
-    # A few rows and a few rounds of the tags are enough, and cost less than the longest run.
-    run, kept = max(
-        usable, key=lambda each: (min(each[1].sum(), 8 * tags), min(len(each[1]), 3), -each[1].size)
-    )
-    lengths = kept.sum(1)
-    random = np.random.default_rng(0)
-    aims = random.permuted(np.tile(np.arange(tags), (kept.size // tags + 1, 1)), axis=1)
-    scores = np.zeros(run.emission.shape, np.float32)
-    weights = np.abs(layer.transition[layer.transition > -1000])
-    at_front = np.arange(kept.shape[1]) < lengths[:, None]
-    scores[at_front] = np.eye(tags)[aims.ravel()[: lengths.sum()]] * _AIMED * weights.max(initial=1)
-    scores += random.random(scores.shape, np.float32)  # So that no two paths tie.
 
+    def merit(candidate: tuple[EagerRun, np.ndarray]) -> tuple[int, int, int]:
+        """A few rounds of the tags and a few rows are enough. The longest run costs more."""
+        _, kept = candidate
+        return min(kept.sum(), _ROUNDS_OF_TAGS * tags), min(len(kept), 3), -kept.size
+
+    run, kept = max(usable, key=merit)
+    lengths = kept.sum(1)
+    scores = _through_every_tag(layer.transition, kept.shape)
     result = encoder.result_with(run.inputs, layer.decoder.own_result(scores, lengths))
     if results.has_other_tags(result, layer.decoder(scores, lengths), kept, run.inputs):
         raise ValueError(
             "forward returns other tags than its CRF layer gives, as by dropping or renumbering "
-            "them, and that step cannot be exported. Give export a module that returns the layer's "
-            "result or the scores, and do that step to path"
+            "them, and that step cannot be exported. Pass layer_tags=True to get the layer's own "
+            "tags, and do that step to path"
         )

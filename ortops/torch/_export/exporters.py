@@ -41,16 +41,21 @@ def _without_output() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporters warn of what might go wrong. Whether it has is checked afterwards."""
+def without_logging() -> Iterator[None]:
     disabled_before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(), _without_output():
-            warnings.simplefilter("ignore")
-            yield
+        yield
     finally:
         logging.disable(disabled_before)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters warn of what might go wrong. Whether it has is checked afterwards."""
+    with without_logging(), warnings.catch_warnings(), _without_output():
+        warnings.simplefilter("ignore")
+        yield
 
 
 def _symbolic_builtins(tracing: Tracing) -> dict[str, Callable[..., Any]]:

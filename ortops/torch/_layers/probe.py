@@ -14,7 +14,7 @@ from ortops._verify.compare import path_score
 _MOST_MOVES = 4096
 _RANDOM_ROWS = 24  # At each spread of the scores.
 _STEPS = 9
-_FORBIDDEN = -1000  # Layers write such numbers for moves that must not happen.
+FORBIDDEN = -1000  # Layers write such numbers for moves that must not happen.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +30,7 @@ class RandomScores:
         """
         random = np.random.default_rng(0)
         tags = transition.shape[1]
-        usual = transition[transition > _FORBIDDEN]
+        usual = transition[transition > FORBIDDEN]
         spread = max(float(usual.std()), 1e-3) if usual.size else 1.0
         spreads = np.repeat([0.3 * spread, spread, 4 * spread, 1], _RANDOM_ROWS)
         noise = random.normal(size=(len(spreads), _STEPS, tags)) * spreads[:, None, None]
@@ -65,11 +65,11 @@ class RandomScores:
         best, scores = native.run(decoding.OP, inputs, {})
         for row, theirs in enumerate(paths):
             ours = best[row, : self.lengths[row]].tolist()
-            if ours == list(theirs) or scores[row] < _FORBIDDEN:  # No path is meant to be taken.
+            if ours == list(theirs) or scores[row] < FORBIDDEN:  # No path is meant to be taken.
                 continue
             our_score = path_score(self.emission[row], transition, ours)
             their_score = path_score(self.emission[row], transition, theirs)
-            if may_forbid_more and their_score < _FORBIDDEN:
+            if may_forbid_more and their_score < FORBIDDEN:
                 continue
             if their_score < our_score - 1e-5 * (1 + abs(our_score)):
                 return f"on random scores it gave {list(theirs)} where ours gave {ours}"
