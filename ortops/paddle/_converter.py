@@ -19,7 +19,7 @@ from ortops.paddle._program import MOST_TENSORS, Operation, Program
 from ortops.paddle._step import Settings, Step
 from ortops.paddle._translation import TRANSLATORS, obstacles
 from ortops.paddle._uses import Use, uses
-from ortops.paddle._variable import Lod, UnsupportedError, Variable
+from ortops.paddle._variable import UnsupportedError, Variable
 
 # What a translator may raise, since a program may give any attribute any type, and any input any
 # shape.
@@ -91,8 +91,7 @@ class _Converter:
         shape = [size if size >= 0 else f"{name}.size{axis}" for axis, size in enumerate(sizes)]
         variable = Variable(self._g.input(name, dtype, shape))
         if has_lod:
-            offsets = self._g.input(f"{name}.offsets", np.int64, [f"{name}.offsets.size0"])
-            variable.lod = Lod(offsets)
+            variable.lod = self._g.input(f"{name}.offsets", np.int64, [f"{name}.offsets.size0"])
         return variable
 
     def store(self, name: str, weight: np.ndarray) -> None:
@@ -147,7 +146,7 @@ class _Converter:
             taken |= {name, f"{name}.offsets"}
             tensors[name] = variable.value
             if variable.lod is not None:
-                offsets[f"{name}.offsets"] = variable.lod.offsets
+                offsets[f"{name}.offsets"] = variable.lod
         add_outputs(self._model, tensors | offsets)
         onnx_ir.passes.common.RemoveUnusedNodesPass()(self._model)
         return self._model

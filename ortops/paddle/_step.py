@@ -15,7 +15,7 @@ from ortops.paddle._messages import DTYPES, UNSET
 from ortops.paddle._program import AttributeValue, Release
 from ortops.paddle._releases import Change
 from ortops.paddle._uses import Use
-from ortops.paddle._variable import Lod, UnsupportedError, Variable
+from ortops.paddle._variable import UnsupportedError, Variable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,13 +105,13 @@ class Step:
             raise UnsupportedError(f"an input {slot} that is computed rather than stored")
         return arrays
 
-    def certain_lod(self, slot: str) -> Lod | None:
+    def certain_lod(self, slot: str) -> ir.Value | None:
         """For an op that does one thing with a LoD, and another without."""
         if self[slot].is_lod_in_doubt:
             raise UnsupportedError(f"an input {slot} that may or may not have kept its LoD")
         return self[slot].lod
 
-    def lod(self, slot: str) -> Lod:
+    def lod(self, slot: str) -> ir.Value:
         lod = self[slot].lod
         if lod is None:
             raise UnsupportedError(f"an input {slot} without a LoD")

@@ -20,16 +20,9 @@ def constant_of(value: ir.Value) -> np.ndarray | None:
 
 
 @dataclasses.dataclass(eq=False)
-class Lod:
-    """How packed rows divide into sequences. Variables that divide alike share one object."""
-
-    offsets: ir.Value
-
-
-@dataclasses.dataclass(eq=False)
 class Variable:
     value: ir.Value
-    lod: Lod | None = None
+    lod: ir.Value | None = None  # The offsets by which packed rows divide into sequences.
     # Whether Paddle may have a LoD where this has none, or none where this has one.
     is_lod_in_doubt: bool = False
     # Of a vector of sizes that was put together one by one, so that the fixed ones stay known.

@@ -32,7 +32,7 @@ def _fill_constant_batch_size_like(step: Step) -> Variable:
     axis = like.axis(step.attribute("input_dim_idx", 0))
     batch = step.g.op("Shape", like.value, start=axis, end=axis + 1)
     if axis == 0 and step.certain_lod("Input") is not None:  # Then it counts sequences, not rows.
-        batch = step.g.op("Sub", step.g.op("Shape", step.lod("Input").offsets), 1)
+        batch = step.g.op("Sub", step.g.op("Shape", step.lod("Input")), 1)
     sizes = integers(step, "shape")
     sizes[step.attribute("output_dim_idx", 0)] = batch
     return _filled(step, sizes)

@@ -21,7 +21,7 @@ from ortops.paddle._integers import integers, vector
 from ortops.paddle._messages import DTYPES
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Lod, UnsupportedError, Variable
+from ortops.paddle._variable import UnsupportedError, Variable
 
 _NO_PADDING_ID = -1
 _PADDING_IDS = range(_NO_PADDING_ID, 2**62)
@@ -38,7 +38,7 @@ def _crf_decoding(step: Step) -> Variable:
     label = step["Label"].value if "Label" in step else None
     is_padded = "Length" in step
     lengths = _lengths(step) if is_padded else None
-    offsets = None if is_padded else step.lod("Emission").offsets
+    offsets = None if is_padded else step.lod("Emission")
     transition = step["Transition"].value
     path, _ = build.crf_decoding(
         step.g, emission.value, transition, lengths=lengths, offsets=offsets, label=label
@@ -71,7 +71,7 @@ def _viterbi_decode(step: Step) -> tuple[Variable, Variable]:
 @translates("sequence_unpad", inputs="X Length")
 def _sequence_unpad(step: Step) -> Variable:
     values, offsets = build.sequence_unpad(step.g, step["X"].value, _lengths(step))
-    return Variable(values, Lod(offsets))
+    return Variable(values, offsets)
 
 
 @translates("sequence_pad", inputs="X PadValue", outputs="Out Length")
@@ -83,7 +83,7 @@ def _sequence_pad(step: Step) -> tuple[Variable, Variable]:
     padded, lengths = build.sequence_pad(
         g,
         x.value,
-        step.lod("X").offsets,
+        step.lod("X"),
         pad_value=g.op("Reshape", filler.value, []) if is_scalar else None,
         padded_length=step.attribute("padded_length", -1),
     )
@@ -117,14 +117,14 @@ def _lod_reset(step: Step) -> Variable:
     # From 0, through the offsets, to the number of rows: no gap may be negative, and the first and
     # the last must be 0.
     rows = g.op("Shape", x.value, end=1)
-    gaps = differences(g, g.op("Concat", [0], lod.offsets, rows, axis=0))
+    gaps = differences(g, g.op("Concat", [0], lod, rows, axis=0))
     falls = g.op("Less", gaps, 0)
     misses_an_end = g.op("Greater", g.op("Gather", gaps, [0, -1]), 0)
     message = "lod_reset: offsets must run from 0 to the rows of X without falling"
     return Variable(guarded(g, x.value, join(g, falls, misses_an_end), message), lod)
 
 
-def _new_lod(step: Step) -> Lod:
+def _new_lod(step: Step) -> ir.Value:
     """Y's LoD, or else Y's data, or else an attribute."""
     g = step.g
     if "Y" in step and step.certain_lod("Y") is not None:
@@ -132,8 +132,8 @@ def _new_lod(step: Step) -> Lod:
     if step["X"].lod is not None and step.attribute("append", False):
         raise UnsupportedError("append=True, which makes a LoD of two levels")
     if "Y" in step:
-        return Lod(cast(g, flat(g, step["Y"].value), ir.DataType.INT64))
-    return Lod(g.constant(np.array(step.attribute("target_lod"), np.int64)))
+        return cast(g, flat(g, step["Y"].value), ir.DataType.INT64)
+    return g.constant(np.array(step.attribute("target_lod"), np.int64))
 
 
 @translates("lookup_table", inputs="Ids W", padding_idx=_PADDING_IDS, is_distributed=[False])

@@ -18,7 +18,7 @@ from ortops.paddle._integers import (
 from ortops.paddle._messages import DTYPES, INT32, INT64, MAX_RANK
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._variable import Integer, Lod, UnsupportedError, Variable
+from ortops.paddle._variable import Integer, UnsupportedError, Variable
 
 
 @translates("assign")
@@ -51,12 +51,12 @@ def _concat(step: Step) -> Variable:
     lods = [piece.lod for piece in pieces if piece.lod is not None]
     if len(lods) < len(pieces):
         return Variable(rows)
-    offsets = lods[0].offsets
+    offsets = lods[0]
     for lod in lods[1:]:
-        ends = part(g, lod.offsets, 1)
+        ends = part(g, lod, 1)
         rows_before = g.op("Gather", offsets, -1)
         offsets = join(g, offsets, g.op("Add", ends, rows_before))
-    return Variable(rows, Lod(offsets))
+    return Variable(rows, offsets)
 
 
 @translates("squeeze2")
