@@ -177,7 +177,7 @@ class _Converter:
         inputs = self._read_slots(operation.inputs)
         tensor_attributes = self._read_slots(operation.tensor_attributes)
         use = max(self._uses.get(name, Use.WEIGHTS) for name in operation.writes)
-        step = Step(self._g, self._settings, inputs, operation.attributes, tensor_attributes, use)
+        step = Step(self._g, self._settings, operation, inputs, tensor_attributes, use)
         results = TRANSLATORS[operation.type].run(step)
         for node in itertools.islice(reversed(graph), len(graph) - nodes_before):
             if (dtype := type_without_kernel(node)) is not None:

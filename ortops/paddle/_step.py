@@ -12,7 +12,7 @@ import onnx_ir as ir
 from ortops import build
 from ortops._graph.idioms import cast
 from ortops.paddle._messages import DTYPES, UNSET
-from ortops.paddle._program import AttributeValue, Release
+from ortops.paddle._program import AttributeValue, Operation, Release
 from ortops.paddle._releases import Change
 from ortops.paddle._uses import Use
 from ortops.paddle._variable import UnsupportedError, Variable
@@ -30,8 +30,8 @@ class Step:
 
     g: build.Graph
     settings: Settings
+    operation: Operation
     inputs: Mapping[str, list[Variable]]
-    stored_attributes: Mapping[str, AttributeValue | None]
     tensor_attributes: Mapping[str, list[Variable]]
     use: Use  # Of its results.
 
@@ -50,7 +50,7 @@ class Step:
             if constant is None:
                 raise UnsupportedError(f"{name} computed at run time")
             return constant.item()
-        value = self.stored_attributes.get(name)
+        value = self.operation.attributes.get(name)
         if value is not None:
             return value
         if default is None:

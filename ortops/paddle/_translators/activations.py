@@ -5,7 +5,6 @@ ONNX Runtime has several of them for float32 alone. Those are spelt out for floa
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -21,14 +20,14 @@ from ortops.paddle._variable import UnsupportedError, Variable
 Formula = Callable[[Step, ir.Value], ir.Value]
 
 
-def _activation(op_type: str) -> Callable[[Formula], Formula]:
+def _activation(*op_types: str) -> Callable[[Formula], Formula]:
     """Registers a function of each element of X."""
 
     def register(formula: Formula) -> Formula:
-        @translates(op_type)
+        @translates(*op_types)
         def translate(step: Step) -> Variable:
             x = step["X"]
-            if not x.is_float and op_type not in ("relu", "abs", "square"):
+            if not x.is_float and step.operation.type not in ("relu", "abs", "square"):
                 raise UnsupportedError(f"type {x.dtype}")
             return Variable(formula(step, x.value), x.lod)
 
@@ -54,13 +53,9 @@ def _is_double(step: Step) -> bool:
     return step["X"].dtype == np.float64
 
 
-def _same_in_onnx(op_type: str, step: Step, x: ir.Value) -> ir.Value:
-    return step.g.op(op_type, x)
-
-
-for _op_type in "Relu Tanh Exp Log Sqrt Abs Sin Cos Erf".split():
-    _register = _activation(_op_type.lower())
-    _register(functools.partial(_same_in_onnx, _op_type))
+@_activation("relu", "tanh", "exp", "log", "sqrt", "abs", "sin", "cos", "erf")
+def _same_in_onnx(step: Step, x: ir.Value) -> ir.Value:
+    return step.g.op(step.operation.type.capitalize(), x)
 
 
 @_activation("sigmoid")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 import onnx_ir as ir
 
 from ortops._graph.idioms import guarded
@@ -41,34 +39,28 @@ def require_order(step: Step, change: _releases.Change) -> None:
         step.require(change, "an X of lower rank than Y")
 
 
-def same_in_onnx(op_type: str, step: Step) -> Variable:
+@translates(*(f"elementwise_{name}" for name in "add sub mul max min pow".split()), inputs="X Y")
+def _same_in_onnx(step: Step) -> Variable:
+    op_type = step.operation.type.removeprefix("elementwise_").capitalize()
+    if op_type == "Pow":
+        require_order(step, _releases.POWER_KEEPS_ITS_OPERANDS)
     x, y = aligned(step)
     return Variable(step.g.op(op_type, x.value, y.value), x.lod)
 
 
-for _op_type in ("Add", "Sub", "Mul", "Max", "Min"):
-    _register = translates(f"elementwise_{_op_type.lower()}", inputs="X Y")
-    _register(functools.partial(same_in_onnx, _op_type))
-
-
-@translates("elementwise_pow", inputs="X Y")
-def _power(step: Step) -> Variable:
-    require_order(step, _releases.POWER_KEEPS_ITS_OPERANDS)
-    return same_in_onnx("Pow", step)
-
-
-def _divisor(step: Step, name: str, y: Variable) -> ir.Value:
+def _divisor(step: Step, y: Variable) -> ir.Value:
     """An integer 0 fails the run with a message, where it could otherwise kill the process."""
     if y.is_float:
         return y.value
     is_zero = step.g.op("Equal", y.value, y.scalar(0))
-    return guarded(step.g, y.value, is_zero, f"{name}: an integer must not be divided by 0")
+    message = f"{step.operation.type}: an integer must not be divided by 0"
+    return guarded(step.g, y.value, is_zero, message)
 
 
 @translates("elementwise_div", inputs="X Y")
 def _div(step: Step) -> Variable:
     x, y = aligned(step)
-    return Variable(step.g.op("Div", x.value, _divisor(step, "elementwise_div", y)), x.lod)
+    return Variable(step.g.op("Div", x.value, _divisor(step, y)), x.lod)
 
 
 @translates("elementwise_floordiv", inputs="X Y")
@@ -78,7 +70,7 @@ def _floordiv(step: Step) -> Variable:
     if x.is_float:
         raise UnsupportedError(f"type {x.dtype}")
     require_order(step, _releases.PADDLE_2)
-    divisor = _divisor(step, "elementwise_floordiv", y)
+    divisor = _divisor(step, y)
     if step.is_before(_releases.FLOORDIV_ROUNDS_DOWN, "a quotient that may be negative"):
         return Variable(g.op("Div", x.value, divisor), x.lod)
     multiple = g.op("Sub", x.value, g.op("Mod", x.value, divisor))  # Div alone rounds towards 0.
@@ -90,7 +82,7 @@ def _mod(step: Step) -> Variable:
     g = step.g
     x, y = aligned(step)
     require_order(step, _releases.PADDLE_2)
-    divisor = _divisor(step, "elementwise_mod", y)
+    divisor = _divisor(step, y)
     change = _releases.FLOAT_REMAINDER_TAKES_DIVISORS_SIGN if x.is_float else _releases.PADDLE_2
     takes_dividends_sign = step.is_before(change, "operands that may be negative")
     if not x.is_float and takes_dividends_sign:  # ONNX Runtime's fmod would round to doubles.

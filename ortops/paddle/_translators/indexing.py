@@ -88,7 +88,7 @@ def _backward_end(step: Step, end: Integer) -> Integer:
 @translates("flip")
 def _flip(step: Step) -> Variable:
     x = step["X"]
-    name = "dims" if "dims" in step.stored_attributes else "axis"  # Paddle 2 renamed it.
+    name = "dims" if "dims" in step.operation.attributes else "axis"  # Paddle 2 renamed it.
     for axis in {x.axis(axis) for axis in known_integers(step, name)}:
         x = _cut(step, x, axis, _BEYOND, -_BEYOND, -1)
     return x

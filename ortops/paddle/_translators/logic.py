@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from ortops.paddle import _releases
 from ortops.paddle._step import Step
 from ortops.paddle._translation import translates
-from ortops.paddle._translators.elementwise import aligned, require_order, same_in_onnx
+from ortops.paddle._translators.elementwise import aligned, require_order
 from ortops.paddle._variable import UnsupportedError, Variable
 
 _EQUAL_WITHIN = 1e-8  # Paddle takes floats this close for equal.
@@ -21,14 +19,11 @@ _ORDERINGS = {
 }
 
 
-def _compare(op_type: str, step: Step) -> Variable:
+@translates(*_ORDERINGS, inputs="X Y")
+def _compare(step: Step) -> Variable:
     require_order(step, _releases.ORDERINGS_KEEP_THEIR_OPERANDS)
-    return same_in_onnx(op_type, step)
-
-
-for _name, _op_type in _ORDERINGS.items():
-    _register = translates(_name, inputs="X Y")
-    _register(functools.partial(_compare, _op_type))
+    x, y = aligned(step)
+    return Variable(step.g.op(_ORDERINGS[step.operation.type], x.value, y.value), x.lod)
 
 
 @translates("equal", inputs="X Y")
@@ -53,23 +48,16 @@ def _not_equal(step: Step) -> Variable:
     return Variable(step.g.op("Not", _equal(step).value), step["X"].lod)
 
 
-def _logical(op_type: str, step: Step) -> Variable:
-    operands = [step["X"]] if op_type == "Not" else aligned(step)
-    flags = [step.cast(x, np.bool_) for x in operands]
-    return Variable(step.g.op(op_type, *flags), step["X"].lod)
-
-
-def _bitwise(op_type: str, step: Step) -> Variable:
-    """Python's &, |, ^ and ~ on a mask are saved as these."""
-    if step["X"].dtype != np.bool_:
+@translates("logical_and", "logical_or", "logical_xor", "logical_not", inputs="X Y")
+@translates("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", inputs="X Y")
+def _logical(step: Step) -> Variable:
+    """Python's &, |, ^ and ~ on a mask are saved as the bitwise ops."""
+    family, name = step.operation.type.split("_")
+    if family == "bitwise" and step["X"].dtype != np.bool_:
         raise UnsupportedError(f"type {step['X'].dtype}")
-    return _logical(op_type, step)
-
-
-for _op_type in ("And", "Or", "Xor", "Not"):
-    for _family, _function in (("logical", _logical), ("bitwise", _bitwise)):
-        _register = translates(f"{_family}_{_op_type.lower()}", inputs="X Y")
-        _register(functools.partial(_function, _op_type))
+    operands = [step["X"]] if name == "not" else aligned(step)
+    flags = [step.cast(x, np.bool_) for x in operands]
+    return Variable(step.g.op(name.capitalize(), *flags), step["X"].lod)
 
 
 @translates("where", inputs="Condition X Y")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 import onnx_ir as ir
 
@@ -39,7 +37,11 @@ def _reduced(
     return Variable(result, None if 0 in axes else x.lod)
 
 
-def _reduce(kind: str, step: Step) -> Variable:
+@translates(
+    *(f"reduce_{name}" for name in "sum mean max min prod".split()), out_dtype=[UNSET, *DTYPES]
+)
+def _reduce(step: Step) -> Variable:
+    kind = step.operation.type.removeprefix("reduce_").capitalize()
     x = step["X"]
     dtype = step.dtype("out_dtype", x.dtype)
     is_count = kind == "Sum" and x.dtype in (np.bool_, np.int32)
@@ -53,18 +55,13 @@ def _reduce(kind: str, step: Step) -> Variable:
     return _reduced(step, kind, step.cast(x, dtype))
 
 
-def _reduce_flags(kind: str, step: Step) -> Variable:
+@translates("reduce_any", "reduce_all")
+def _reduce_flags(step: Step) -> Variable:
+    kind = "Max" if step.operation.type == "reduce_any" else "Min"
     flags = Variable(step.cast(step["X"], np.bool_))
     extreme = _reduced(step, kind, step.cast(flags, np.int32))
     # Of no flags at all, the largest is negative and the smallest positive.
     return Variable(step.g.op("Greater", extreme.value, np.int32(0)), extreme.lod)
-
-
-for _kind in ("Sum", "Mean", "Max", "Min", "Prod"):
-    _register = translates(f"reduce_{_kind.lower()}", out_dtype=[UNSET, *DTYPES])
-    _register(functools.partial(_reduce, _kind))
-translates("reduce_any")(functools.partial(_reduce_flags, "Max"))
-translates("reduce_all")(functools.partial(_reduce_flags, "Min"))
 
 
 @translates("logsumexp")
@@ -122,7 +119,9 @@ def _arg_max(step: Step) -> Variable:
     return Variable(step.cast(Variable(best), step.dtype("dtype", np.int64)))
 
 
-def _softmax(op_type: str, step: Step) -> Variable:
+@translates("softmax", "log_softmax")
+def _softmax(step: Step) -> Variable:
+    op_type = "Softmax" if step.operation.type == "softmax" else "LogSoftmax"
     g = step.g
     x = step["X"]
     axis = x.axis(step.attribute("axis", -1)) - x.rank
@@ -134,10 +133,6 @@ def _softmax(op_type: str, step: Step) -> Variable:
         shifted = g.op("Sub", logits, reduce(g, "Max", logits, axis, keepdims=True))
         logits = g.op("Max", shifted, x.scalar(_LOWEST_SHIFTED))
     return Variable(g.op(op_type, logits, axis=axis), x.lod)
-
-
-translates("softmax")(functools.partial(_softmax, "Softmax"))
-translates("log_softmax")(functools.partial(_softmax, "LogSoftmax"))
 
 
 @translates("layer_norm", inputs="X Scale Bias", outputs="Y")

@@ -136,18 +136,18 @@ def _new_lod(step: Step) -> ir.Value:
     return g.constant(np.array(step.attribute("target_lod"), np.int64))
 
 
-@translates("lookup_table", inputs="Ids W", padding_idx=_PADDING_IDS, is_distributed=[False])
+@translates(
+    "lookup_table",
+    "lookup_table_v2",
+    inputs="Ids W",
+    padding_idx=_PADDING_IDS,
+    is_distributed=[False],
+)
 def _lookup_table(step: Step) -> Variable:
-    return _look_up(step, build.squeeze(step.g, step["Ids"].value, -1))
-
-
-@translates("lookup_table_v2", inputs="Ids W", padding_idx=_PADDING_IDS, is_distributed=[False])
-def _lookup_table_v2(step: Step) -> Variable:
-    return _look_up(step, step["Ids"].value)
-
-
-def _look_up(step: Step, ids: ir.Value) -> Variable:
     g = step.g
+    ids = step["Ids"].value
+    if step.operation.type == "lookup_table":
+        ids = build.squeeze(g, ids, -1)
     table = step["W"]
     # Gather would count a negative id from the end.
     is_negative = g.op("Less", ids, step["Ids"].scalar(0))
