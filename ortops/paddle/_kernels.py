@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 import onnxruntime
 
-from ortops._graph.writer import DEFAULT_IR_VERSION, DEFAULT_OPSET
+from ortops._passes.extend import new_model
 from ortops._runtime.hosting import quiet_options
 
 
@@ -32,24 +32,15 @@ def _loads(
     output_count: int,
     attributes: tuple[bytes, ...],
 ) -> bool:
-    inputs = {f"in{at}": dtype for at, dtype in enumerate(types) if dtype is not None}
-    node = onnx.helper.make_node(
-        op_type,
-        ["" if dtype is None else f"in{at}" for at, dtype in enumerate(types)],
-        [f"out{at}" for at in range(output_count)],
-    )
+    model = ir.serde.serialize_model(new_model())
+    node = model.graph.node.add(op_type=op_type)
     node.attribute.extend(map(onnx.AttributeProto.FromString, attributes))
-    graph = onnx.helper.make_graph(
-        [node],
-        "one node",
-        [onnx.helper.make_tensor_value_info(name, dtype, None) for name, dtype in inputs.items()],
-        [onnx.ValueInfoProto(name=name) for name in node.output],
-    )
-    model = onnx.helper.make_model(
-        graph,
-        ir_version=DEFAULT_IR_VERSION,
-        opset_imports=[onnx.helper.make_opsetid("", DEFAULT_OPSET)],
-    )
+    for at, dtype in enumerate(types):
+        node.input.append("" if dtype is None else f"in{at}")
+        if dtype is not None:
+            model.graph.input.append(onnx.helper.make_tensor_value_info(f"in{at}", dtype, None))
+    node.output.extend(f"out{at}" for at in range(output_count))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output)
     options = quiet_options(threads=1)
     try:
         onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

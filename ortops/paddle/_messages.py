@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, message_factory
 
 Message = Any  # Their classes are made at run time, so a type checker cannot see the fields.
 
@@ -105,14 +105,9 @@ def _classes() -> dict[str, type[Message]]:
         message = file.message_type.add(name=name)
         for field_name, (number, spelt_type) in fields.items():
             message.field.append(_field(field_name, number, spelt_type))
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return {
-        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(f"paddle.{name}"))
-        for name in _MESSAGES
-    }
+    return message_factory.GetMessages([file])
 
 
 _CLASSES = _classes()
-ProgramMessage = _CLASSES["Program"]
-TensorMessage = _CLASSES["Tensor"]
+ProgramMessage = _CLASSES["paddle.Program"]
+TensorMessage = _CLASSES["paddle.Tensor"]
