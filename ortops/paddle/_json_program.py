@@ -78,7 +78,6 @@ class _JsonReader:
         self.variables: dict[str, Declaration] = {}
         self.output_types: dict[str, Declaration] = {}
         self.operations: list[Operation] = []
-        self._feed_count = 0
         # For each value's number, its variable, or those of a list of tensors.
         self._names: dict[int, list[str]] = {_ABSENT: []}
 
@@ -126,9 +125,8 @@ class _JsonReader:
         is_saved = _attributes(op.get("OA", [])).get("persistable") == [True]
         self._declare(name, op["O"][0], is_saved)
         if not is_saved:
-            feed = Operation("feed", {}, {"Out": [str(name)]}, {"col": self._feed_count})
-            self.operations.append(feed)
-            self._feed_count += 1
+            column = len(self.operations)  # Only the columns' order counts.
+            self.operations.append(Operation("feed", {}, {"Out": [str(name)]}, {"col": column}))
 
     def _read_fetch(self, op: Json) -> None:
         attributes = _attributes(op["A"])
