@@ -124,14 +124,12 @@ def _operands(value: ir.Value, op_type: str) -> tuple[ir.Value, np.ndarray] | No
 def _attributes(step: Step, *activations: str) -> dict[str, Any]:
     names = [_ACTIVATIONS[name] for name in activations]
     identities = names.count("Affine")  # Each is 1 * x + 0, and takes an alpha and a beta.
-    attributes: dict[str, Any] = {
+    return {
         "direction": "reverse" if step.attribute("is_reverse", False) else "forward",
         "activations": names,
+        "activation_alpha": [1.0] * identities,
+        "activation_beta": [0.0] * identities,
     }
-    if identities:
-        attributes["activation_alpha"] = [1.0] * identities
-        attributes["activation_beta"] = [0.0] * identities
-    return attributes
 
 
 def _initial_state(step: Step, slot: str) -> ir.Value | None:
