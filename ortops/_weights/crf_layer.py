@@ -12,16 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ortops._weights.end_tags import ASSUMED
 from ortops._weights.files import Readers, open_weights
-from ortops._weights.layouts import (
-    LAYOUTS,
-    MATRIX_NAMES,
-    Arrays,
-    CrfLayout,
-    fitting_layouts,
-    tell_layout,
-)
+from ortops._weights.layouts import LAYOUTS, MATRIX_NAMES, Arrays, CrfLayout, tell_layout
 
 # As in module.crf.transitions, or TensorFlow's crf/chain_kernel:0.
 _PATH = re.compile(r"(?:(?P<layer>.*)[./])?(?P<array>[^./]*?)(?::\d+)?", re.DOTALL)
@@ -45,13 +37,13 @@ def read_transition(
     transition = chosen.transition(arrays, labels)
     source = f"{where}, in the {chosen.name} layout: {chosen.summary}"
     if ends := chosen.end_tags(arrays, labels):
-        source += f". {ends.describe()}"
-        if ends.reason == ASSUMED:
+        if ends.reason is None:
             raise ValueError(
                 f"{where}: in the {chosen.name} layout two tags are START and STOP, but the matrix "
                 "does not show which. Give --labels that name them <START> and <STOP> or, if it "
                 "has no such tags, --layout from-to or to-from"
             )
+        source += f". START is tag {ends.start} and STOP is tag {ends.stop}, {ends.reason}"
     return transition, source
 
 
@@ -101,24 +93,28 @@ def _choose_layout(
     names = list(arrays)
     if flag is not None:
         layout = LAYOUTS[flag]
-        if not layout.fits(names):
+        if _distance(layout, names) > 0:
             raise ValueError(
                 f"{where} has {', '.join(names)}, but {_difference(layout, names)}. {_PACK_IT}"
             )
         return layout
-    if told := tell_layout(arrays, labels):
-        return told
-    if fitting := fitting_layouts(names):
-        size = np.shape(arrays[names[0]])[0]
-        choices = "; ".join(f"{layout.name} ({layout.summary})" for layout in fitting)
+    fitting = [layout for layout in LAYOUTS.values() if _distance(layout, names) == 0]
+    if not fitting:
+        nearest = min(LAYOUTS.values(), key=lambda layout: _distance(layout, names))
         raise ValueError(
-            f"{where}: the transition has shape [{size},{size}], which does not tell its layout; "
-            f"name it with --layout: {choices}"
+            f"{where} has {', '.join(names)}, which is no known layout: "
+            f"{_difference(nearest, names)}. {_PACK_IT}"
         )
-    nearest = min(LAYOUTS.values(), key=lambda layout: _distance(layout, names))
+    if len(arrays) > 1 or len(fitting) == 1:
+        return fitting[0]
+    matrix = arrays["transitions"]
+    if told := tell_layout(matrix, labels):
+        return told
+    size = np.shape(matrix)[0]
+    choices = "; ".join(f"{layout.name} ({layout.summary})" for layout in fitting)
     raise ValueError(
-        f"{where} has {', '.join(names)}, which is no known layout: {_difference(nearest, names)}. "
-        f"{_PACK_IT}"
+        f"{where}: the transition has shape [{size},{size}], which does not tell its layout; "
+        f"name it with --layout: {choices}"
     )
 
 

@@ -14,16 +14,11 @@ _START_LABEL = re.compile(r"[<\[_]*(start|bos|sos)[>\]_]*|<s>", re.IGNORECASE)
 _STOP_LABEL = re.compile(r"[<\[_]*(stop|eos|end)[>\]_]*|</s>", re.IGNORECASE)
 _NEVER = -1000  # flair writes -10000 for a move that cannot happen, and training wears it down.
 
-ASSUMED = "assumed, since neither the matrix nor the labels show them"
-
 
 class EndTags(NamedTuple):
     start: int
     stop: int
-    reason: str
-
-    def describe(self) -> str:
-        return f"START is tag {self.start} and STOP is tag {self.stop}, {self.reason}"
+    reason: str | None  # None if they are assumed, since neither matrix nor labels show them.
 
 
 def named_end_tags(labels: Sequence[str] | None) -> tuple[int, int] | None:
@@ -58,7 +53,7 @@ def find_end_tags(from_to: np.ndarray, labels: Sequence[str] | None) -> EndTags:
             raise _contradiction(shown, f"the labels have them at {start} and {stop}")
         return EndTags(start, stop, "by their labels")
     if not is_shown:
-        return EndTags(size - 2, size - 1, ASSUMED)
+        return EndTags(size - 2, size - 1, None)
 
     if size - 2 in starts and size - 1 in stops:
         starts = {size - 2}

@@ -25,10 +25,6 @@ class CrfLayout:
     has_end_tags: bool = False  # Then `pack` takes START's and STOP's numbers too.
     is_to_from: bool = False
 
-    def fits(self, names: Sequence[str]) -> bool:
-        """Whether it uses every one of these arrays, and needs no other."""
-        return set(self.required) <= set(names) <= {*self.required, *self.optional}
-
     def transition(self, arrays: Arrays, labels: Sequence[str] | None = None) -> np.ndarray:
         given = [arrays.get(name) for name in (*self.required, *self.optional)]
         if ends := self.end_tags(arrays, labels):
@@ -70,6 +66,7 @@ def _from_fastnlp(
 
 
 _ENDS = ("start_transitions", "end_transitions")
+# Of those that fit the same arrays, the likeliest comes first.
 LAYOUTS = {
     layout.name: layout
     for layout in (
@@ -145,20 +142,11 @@ LAYOUTS = {
 MATRIX_NAMES = frozenset(layout.required[0] for layout in LAYOUTS.values())
 
 
-def fitting_layouts(names: Sequence[str]) -> list[CrfLayout]:
-    """The likeliest first."""
-    return [layout for layout in LAYOUTS.values() if layout.fits(names)]
-
-
-def tell_layout(arrays: Arrays, labels: Sequence[str] | None) -> CrfLayout | None:
-    """The layout of a layer's arrays, if their names or their values leave no doubt."""
-    fitting = fitting_layouts(list(arrays))
-    if len(arrays) > 1 or len(fitting) <= 1:
-        return fitting[0] if fitting else None
-
-    # A lone square matrix. Nothing leads to START or leaves STOP. Transposing it only swaps the
-    # two, so that shows the way it is read only if it is known which is which.
-    moves = as_square(arrays["transitions"], "transitions")
+def tell_layout(matrix: ArrayLike, labels: Sequence[str] | None) -> CrfLayout | None:
+    """The layout of a lone square matrix, if its values leave no doubt."""
+    # Nothing leads to START or leaves STOP. Transposing it only swaps the two, so that shows the
+    # way it is read only if it is known which is which.
+    moves = as_square(matrix, "transitions")
     if len(moves) <= 2:
         return None
     start, stop = named_end_tags(labels) or (len(moves) - 2, len(moves) - 1)
