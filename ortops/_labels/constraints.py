@@ -19,6 +19,7 @@ _LENGTHS = {1: "one token", 2: "two tokens", 3: "three tokens or more"}
 class _Grammar:
     """How the entities of one type are spelt."""
 
+    name: str  # In quotes, for messages.
     roles: frozenset[TagRole]  # Those that it has a label for.
     first: frozenset[TagRole]  # Those that may start an entity.
     last: frozenset[TagRole]
@@ -30,7 +31,7 @@ class _Grammar:
                 yield roles
 
 
-def _grammar(present: Set[TagRole], scheme: str | None) -> _Grammar:
+def _grammar(name: str, present: Set[TagRole], scheme: str | None) -> _Grammar:
     """Where a letter is missing, those that are there take over its job."""
     letters = present
     if scheme is not None and present != {TagRole.INSIDE}:
@@ -45,19 +46,21 @@ def _grammar(present: Set[TagRole], scheme: str | None) -> _Grammar:
         last |= {TagRole.BEGIN, TagRole.INSIDE}
     if TagRole.SINGLE not in letters:
         last.add(TagRole.BEGIN)
-    return _Grammar(frozenset(present), frozenset(first), frozenset(last))
+    return _Grammar(repr(name), frozenset(present), frozenset(first), frozenset(last))
 
 
 def _grammars(tagging: Tagging) -> list[_Grammar]:
-    present: list[set[TagRole]] = [set() for _ in tagging.entity_types]
+    present: dict[str, set[TagRole]] = {name: set() for name in tagging.entity_types}
     for role, entity_type in zip(tagging.roles, tagging.types, strict=True):
         if entity_type != NO_TYPE:
-            present[entity_type].add(role)
-    return [_grammar(roles, tagging.scheme) for roles in present]
+            present[tagging.entity_types[entity_type]].add(role)
+    return [_grammar(name, present[name], tagging.scheme) for name in tagging.entity_types]
 
 
-def _allowed(tagging: Tagging, grammars: list[_Grammar]) -> np.ndarray:
-    """[K+2,K], like a transition."""
+def allowed_moves(tagging: Tagging) -> np.ndarray:
+    """Flags [K+2,K], laid out like a transition."""
+    grammars = _grammars(tagging)
+    _check_reachable(tagging, grammars)
     pairs = list(zip(tagging.roles, tagging.types, strict=True))
     may_start = np.array([kind == NO_TYPE or role in grammars[kind].first for role, kind in pairs])
     may_stop = np.array([kind == NO_TYPE or role in grammars[kind].last for role, kind in pairs])
@@ -79,9 +82,8 @@ def _allowed(tagging: Tagging, grammars: list[_Grammar]) -> np.ndarray:
 
 def _check_reachable(tagging: Tagging, grammars: list[_Grammar]) -> None:
     """The model may give a label that the constraints rule out, and its entity is then lost."""
-    named = list(zip(map(repr, tagging.entity_types), grammars, strict=True))
-    only_inside = [name for name, each in named if each.roles == {TagRole.INSIDE}]
-    with_begin = [name for name, each in named if each.roles == {TagRole.BEGIN, TagRole.INSIDE}]
+    only_inside = [each.name for each in grammars if each.roles == {TagRole.INSIDE}]
+    with_begin = [each.name for each in grammars if each.roles == {TagRole.BEGIN, TagRole.INSIDE}]
     if tagging.scheme is None and only_inside and with_begin:
         raise ValueError(
             f"entities of type {', '.join(only_inside)} start with I, as they have no B. If those "
@@ -108,17 +110,8 @@ def impossible_lengths(tagging: Tagging) -> Iterator[str]:
     """In words, those for which some type lacks a letter."""
     # A type with one label, B or S, says by that that its entities have one token.
     longer = [
-        (name, each)
-        for name, each in zip(map(repr, tagging.entity_types), _grammars(tagging), strict=True)
-        if each.roles not in ({TagRole.BEGIN}, {TagRole.SINGLE})
+        each for each in _grammars(tagging) if each.roles not in ({TagRole.BEGIN}, {TagRole.SINGLE})
     ]
     for length, words in _LENGTHS.items():
-        if lacking := [name for name, each in longer if not any(each.entities(length))]:
+        if lacking := [each.name for each in longer if not any(each.entities(length))]:
             yield f"no entity of type {', '.join(lacking)} can have {words}"
-
-
-def allowed_moves(tagging: Tagging) -> np.ndarray:
-    """Flags [K+2,K], laid out like a transition."""
-    grammars = _grammars(tagging)
-    _check_reachable(tagging, grammars)
-    return _allowed(tagging, grammars)

@@ -156,7 +156,7 @@ def _id_column(rows: Sequence[_Line], heading: Sequence[str], source: str) -> in
     return best
 
 
-def _label_column(rows: Sequence[_Line], id_column: int | None, source: str) -> int:
+def _label_column(rows: Sequence[_Line], id_column: int, source: str) -> int:
     width = max(len(row.cells) for row in rows)
     columns = {
         column: [row.cell(column) for row in rows] for column in range(width) if column != id_column
