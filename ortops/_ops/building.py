@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import overload
 
 import onnx_ir as ir
 
@@ -11,17 +10,11 @@ from ortops._graph.idioms import cast, guarded
 from ortops._graph.shapes import declared_dims, type_name
 from ortops._graph.writer import Tensor, Writer, as_array, as_tuple, as_value
 from ortops._ops.operand import Operand
-from ortops._ops.spec import BOOL, DOMAIN, INT64, Op
+from ortops._ops.spec import BOOL, DOMAIN, INT64, Op, Port
 
 
-@overload
-def as_integers(g: Writer, tensor: None, name: str) -> None: ...
-@overload
-def as_integers(g: Writer, tensor: Tensor, name: str) -> ir.Value: ...
-def as_integers(g: Writer, tensor: Tensor | None, name: str) -> ir.Value | None:
+def as_integers(g: Writer, tensor: Tensor, name: str) -> ir.Value:
     """In int64."""
-    if tensor is None:
-        return None
     if not isinstance(tensor, ir.Value | str) and as_array(tensor).dtype.kind in "iu":
         return as_value(g, tensor, INT64)
     value = as_value(g, tensor)
@@ -32,10 +25,8 @@ def as_integers(g: Writer, tensor: Tensor | None, name: str) -> ir.Value | None:
     return cast(g, value, INT64)
 
 
-def as_flags(g: Writer, tensor: Tensor | None, name: str) -> ir.Value | None:
+def as_flags(g: Writer, tensor: Tensor, name: str) -> ir.Value:
     """True where `tensor` is not 0."""
-    if tensor is None:
-        return None
     value = as_value(g, tensor)
     if value.dtype == BOOL:
         return value
@@ -48,17 +39,25 @@ def as_flags(g: Writer, tensor: Tensor | None, name: str) -> ir.Value | None:
     return guarded(g, flags, bad, message)
 
 
-def as_bounds(
-    g: Writer, lengths: Tensor | None, offsets: Tensor | None, mask: Tensor | None
-) -> list[ir.Value | None]:
-    return [
-        as_integers(g, lengths, "lengths"),
-        as_integers(g, offsets, "offsets"),
-        as_flags(g, mask, "mask"),
-    ]
+def as_input(g: Writer, port: Port, tensor: Tensor | None) -> ir.Value | None:
+    """In the port's type, where that is fixed."""
+    if tensor is None:
+        return None
+    if port.type == INT64:
+        return as_integers(g, tensor, port.name)
+    if port.type == BOOL:
+        return as_flags(g, tensor, port.name)
+    return as_value(g, tensor, port.type_under({}))
 
 
 def apply(
+    g: Writer, op: Op, inputs: Sequence[Tensor | None], **attributes: object
+) -> tuple[ir.Value, ...]:
+    pairs = zip(op.inputs, inputs, strict=True)
+    return write_op(g, op, [as_input(g, port, tensor) for port, tensor in pairs], **attributes)
+
+
+def write_op(
     g: Writer, op: Op, inputs: Sequence[ir.Value | None], **attributes: object
 ) -> tuple[ir.Value, ...]:
     """Checks what it can, writes the node, and gives its outputs their types and shapes."""

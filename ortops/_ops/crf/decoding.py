@@ -35,7 +35,7 @@ from ortops._graph.idioms import (
 from ortops._graph.shapes import Shape, fits, show
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_bounds, as_integers
+from ortops._ops.building import apply
 from ortops._ops.common.bounds import Bounds
 from ortops._ops.crf._grid import Grid
 from ortops._ops.crf._inputs import (
@@ -216,10 +216,6 @@ def crf_decoding(
 
     `allowed`, which broadcasts to the emission, forbids a tag at a step where it is 0.
     """
-    inputs = [
-        *as_scores(g, emission, transition, allowed),
-        *as_bounds(g, lengths, offsets, mask),
-        as_integers(g, label, "label"),
-    ]
+    inputs = [*as_scores(g, emission, transition, allowed), lengths, offsets, mask, label]
     path, score = apply(g, OP, inputs, pad_value=pad_value)
     return path, score

@@ -26,7 +26,7 @@ from ortops._graph.idioms import (
 from ortops._graph.shapes import Shape
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_bounds
+from ortops._ops.building import apply
 from ortops._ops.common.bounds import Bounds
 from ortops._ops.crf._grid import Grid
 from ortops._ops.crf._inputs import (
@@ -184,6 +184,6 @@ def crf_marginals(
     allowed: Tensor | None = None,
 ) -> tuple[ir.Value, ir.Value]:
     """Returns `marginals, log_partition`."""
-    inputs = [*as_scores(g, emission, transition, allowed), *as_bounds(g, lengths, offsets, mask)]
+    inputs = [*as_scores(g, emission, transition, allowed), lengths, offsets, mask]
     marginals, log_partition = apply(g, OP, inputs)
     return marginals, log_partition

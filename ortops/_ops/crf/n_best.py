@@ -27,7 +27,7 @@ from ortops._graph.shapes import Shape
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_bounds
+from ortops._ops.building import apply
 from ortops._ops.common.bounds import Bounds
 from ortops._ops.common.limits import MAX_PATHS
 from ortops._ops.crf._grid import Grid
@@ -186,6 +186,6 @@ def crf_n_best(
     pad_value: int = 0,
 ) -> tuple[ir.Value, ir.Value]:
     """Returns `paths, scores`."""
-    inputs = [*as_scores(g, emission, transition, allowed), *as_bounds(g, lengths, offsets, mask)]
+    inputs = [*as_scores(g, emission, transition, allowed), lengths, offsets, mask]
     paths, scores = apply(g, OP, inputs, n=n, pad_value=pad_value)
     return paths, scores

@@ -37,7 +37,7 @@ from ortops._labels.reading import Labels, read_labels
 from ortops._labels.schemes import Tagging, TagRole, parse_labels
 from ortops._ops.attribute import INTS, Attribute
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_bounds, as_integers
+from ortops._ops.building import as_input, as_integers, write_op
 from ortops._ops.common.bounds import (
     LENGTHS,
     MASK,
@@ -198,10 +198,10 @@ def tag_spans(
         raise ValueError(
             "path has one column, so it may be packed or padded: give offsets or lengths"
         )
-    bounds = as_bounds(g, lengths, offsets, mask)
+    bounds = [as_input(g, LENGTHS, lengths), as_input(g, OFFSETS, offsets), as_input(g, MASK, mask)]
     if tagging.continuations:
         return _spans_of_words(g, tags, Bounds(*bounds), tagging)
-    (spans,) = apply(g, OP, [tags, *bounds], roles=tagging.roles, types=tagging.types)
+    (spans,) = write_op(g, OP, [tags, *bounds], roles=tagging.roles, types=tagging.types)
     return spans
 
 
@@ -214,7 +214,7 @@ def _spans_of_words(
     """
     tags = len(tagging.labels)
     inputs = [path, bounds.lengths, bounds.offsets, bounds.mask]
-    (words,) = apply(g, OP, inputs, roles=tagging.word_roles, types=[0] * tags)
+    (words,) = write_op(g, OP, inputs, roles=tagging.word_roles, types=[0] * tags)
     sequence, begin, end = (g.op("Gather", words, field, axis=1) for field in range(3))
     if bounds.offsets is None:
         origin = g.op("Mul", sequence, g.op("Gather", g.op("Shape", path), -1))
@@ -226,7 +226,7 @@ def _spans_of_words(
     opens = differs(g, sequence, part(g, join(g, -1, sequence), 0, -1))
     word_tags = flat(g, g.op("Add", word_tags, g.op("Mul", cast(g, opens, INT64), tags)))
     roles = tagging.roles + tagging.opening_roles
-    (spans,) = apply(g, OP, [word_tags], roles=roles, types=tagging.types * 2)
+    (spans,) = write_op(g, OP, [word_tags], roles=roles, types=tagging.types * 2)
     first, past_last, entity_type = (g.op("Gather", spans, field, axis=1) for field in (1, 2, 3))
     fields = [
         g.op("Gather", sequence, first),

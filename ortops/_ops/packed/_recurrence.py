@@ -11,7 +11,6 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.shapes import Dim, Shape, Traced, fits
-from ortops._graph.writer import Tensor, Writer, as_value
 from ortops._ops.attribute import FLOAT, FLOATS, INT, STRING, Attribute
 from ortops._ops.common.bounds import OFFSETS, Bounds, check_bounds
 from ortops._ops.operand import Operand
@@ -213,10 +212,6 @@ def run_reference(
                 hidden[row, index] = states[0]
                 last_states[:, index, sequence] = states
     return [hidden.reshape(len(projected), count * size), *last_states]
-
-
-def as_reals(g: Writer, tensor: Tensor | None) -> ir.Value | None:
-    return None if tensor is None else as_value(g, tensor, REAL)
 
 
 def shared_attributes(

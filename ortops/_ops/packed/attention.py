@@ -24,9 +24,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.shapes import Dim, Shape, fits
-from ortops._graph.writer import Tensor, Writer, as_value
+from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import FLOAT, INT, Attribute
-from ortops._ops.building import apply, as_integers
+from ortops._ops.building import apply
 from ortops._ops.common.bounds import Bounds, check_bounds
 from ortops._ops.operand import Operand, first_true
 from ortops._ops.packed._attention_body import LOWEST, QUERY_BLOCK, portable
@@ -195,15 +195,6 @@ def packed_attention(
     positions: Tensor | None = None,
 ) -> ir.Value:
     """Returns `context`."""
-
-    def as_reals(tensor: Tensor | None) -> ir.Value | None:
-        return None if tensor is None else as_value(g, tensor, _REAL)
-
-    inputs = [
-        *map(as_reals, (query, key, value)),
-        as_integers(g, offsets, "offsets"),
-        *map(as_reals, (key_bias, bias)),
-        as_integers(g, positions, "positions"),
-    ]
+    inputs = [query, key, value, offsets, key_bias, bias, positions]
     (context,) = apply(g, OP, inputs, num_heads=num_heads, scale=float(scale))
     return context

@@ -25,7 +25,7 @@ import onnx_ir as ir
 from ortops._graph.shapes import Shape
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_integers
+from ortops._ops.building import apply
 from ortops._ops.operand import Operand
 from ortops._ops.packed._recurrence import (
     HIDDEN,
@@ -35,7 +35,6 @@ from ortops._ops.packed._recurrence import (
     REQUIRED_OFFSETS,
     CellKind,
     Direction,
-    as_reals,
     output_shapes,
     run_reference,
     shared_attributes,
@@ -170,13 +169,7 @@ def packed_gru(
     linear_before_reset: bool = False,
 ) -> tuple[ir.Value, ir.Value]:
     """Returns `hidden, last_hidden`."""
-    inputs = [
-        as_reals(g, projected),
-        as_reals(g, weight),
-        as_integers(g, offsets, "offsets"),
-        as_reals(g, bias),
-        as_reals(g, initial_hidden),
-    ]
+    inputs = [projected, weight, offsets, bias, initial_hidden]
     shared = shared_attributes(direction, activations, activation_alpha, activation_beta, clip)
     hidden, last_hidden = apply(
         g, OP, inputs, linear_before_reset=int(linear_before_reset), **shared

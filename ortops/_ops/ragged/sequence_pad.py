@@ -20,7 +20,7 @@ from ortops._graph.shapes import Dim, Shape
 from ortops._graph.writer import Tensor, Writer, as_value
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.body import ANY_RANK, Body
-from ortops._ops.building import apply, as_integers
+from ortops._ops.building import apply
 from ortops._ops.common.bounds import (
     check_offsets,
 )
@@ -136,6 +136,5 @@ def sequence_pad(
     """Returns `padded, lengths`."""
     data = as_value(g, values)
     filler = None if pad_value is None else as_value(g, pad_value, data.dtype)
-    inputs = [data, as_integers(g, offsets, "offsets"), filler]
-    padded, lengths = apply(g, OP, inputs, padded_length=padded_length)
+    padded, lengths = apply(g, OP, [data, offsets, filler], padded_length=padded_length)
     return padded, lengths

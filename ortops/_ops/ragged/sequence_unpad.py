@@ -18,9 +18,9 @@ from ortops._graph.idioms import (
     reshape,
 )
 from ortops._graph.shapes import Dim, Shape, plus
-from ortops._graph.writer import Tensor, Writer, as_value
+from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import ANY_RANK, Body
-from ortops._ops.building import apply, as_integers
+from ortops._ops.building import apply
 from ortops._ops.common.bounds import (
     Bounds,
     check_lengths,
@@ -91,5 +91,5 @@ OP = Op(
 
 def sequence_unpad(g: Writer, x: Tensor, lengths: Tensor) -> tuple[ir.Value, ir.Value]:
     """Returns `values, offsets`."""
-    values, offsets = apply(g, OP, [as_value(g, x), as_integers(g, lengths, "lengths")])
+    values, offsets = apply(g, OP, [x, lengths])
     return values, offsets

@@ -29,7 +29,7 @@ from ortops._graph.shapes import Shape, plus
 from ortops._graph.writer import Tensor, Writer, as_value
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_integers
+from ortops._ops.building import apply
 from ortops._ops.operand import Operand
 from ortops._ops.ragged._lod import INPUTS, OUTPUTS, PortableLod, check_lod, from_levels, to_levels
 from ortops._ops.spec import INT64, Op, Port
@@ -179,12 +179,7 @@ def slice_lod_elements(
     data: Tensor | None = None,
 ) -> tuple[ir.Value, ...]:
     """Returns `lod, splits, rows`. Given `data`, also returns those rows of it."""
-    inputs = [
-        as_integers(g, lod, "lod"),
-        as_integers(g, splits, "splits"),
-        as_integers(g, begin, "begin"),
-        as_integers(g, end, "end"),
-    ]
+    inputs = [lod, splits, begin, end]
     sliced_lod, sliced_splits, rows = apply(g, OP, inputs, level=level, tensor_shared=tensor_shared)
     if data is None:
         return sliced_lod, sliced_splits, rows

@@ -22,7 +22,7 @@ from ortops._graph.shapes import Dim, Shape
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_integers
+from ortops._ops.building import apply
 from ortops._ops.common.limits import MAX_LOD_LEVELS
 from ortops._ops.operand import Operand
 from ortops._ops.ragged._lod import INPUTS, OUTPUTS, PortableLod, check_lod, from_levels, to_levels
@@ -92,6 +92,5 @@ def slice_lod_levels(
     g: Writer, lod: Tensor, splits: Tensor, begin: int, end: int
 ) -> tuple[ir.Value, ir.Value]:
     """Returns `lod, splits`."""
-    inputs = [as_integers(g, lod, "lod"), as_integers(g, splits, "splits")]
-    sliced_lod, sliced_splits = apply(g, OP, inputs, level_begin=begin, level_end=end)
+    sliced_lod, sliced_splits = apply(g, OP, [lod, splits], level_begin=begin, level_end=end)
     return sliced_lod, sliced_splits

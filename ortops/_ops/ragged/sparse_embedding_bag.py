@@ -33,7 +33,7 @@ from ortops._graph.shapes import Shape
 from ortops._graph.writer import Tensor, Writer, as_value
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.body import Body
-from ortops._ops.building import apply, as_integers
+from ortops._ops.building import apply
 from ortops._ops.common.bounds import check_offsets
 from ortops._ops.common.kept_steps import checked_offsets
 from ortops._ops.common.limits import MAX_TAGS
@@ -233,14 +233,6 @@ def sparse_embedding_bag(
 ) -> ir.Value:
     """Returns `sums`."""
     values = as_value(g, weights)
-    inputs = [
-        as_integers(g, ids, "ids"),
-        as_value(g, scales, values.dtype),
-        as_integers(g, offsets, "offsets"),
-        as_integers(g, starts, "starts"),
-        as_integers(g, counts, "counts"),
-        as_integers(g, columns, "columns"),
-        values,
-    ]
+    inputs = [ids, as_value(g, scales, values.dtype), offsets, starts, counts, columns, values]
     (sums,) = apply(g, OP, inputs, width=width)
     return sums

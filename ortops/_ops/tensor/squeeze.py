@@ -16,7 +16,7 @@ from ortops._graph.idioms import (
     outside,
 )
 from ortops._graph.shapes import Shape, Traced
-from ortops._graph.writer import Tensor, Writer, as_value
+from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import INTS, Attribute
 from ortops._ops.body import Body
 from ortops._ops.building import apply
@@ -99,5 +99,5 @@ OP = Op(
 def squeeze(g: Writer, x: Tensor, axis: int | Sequence[int] = ()) -> ir.Value:
     """Returns `y`."""
     axes = [axis] if isinstance(axis, int | np.integer) else axis
-    (y,) = apply(g, OP, [as_value(g, x)], axis=axes)
+    (y,) = apply(g, OP, [x], axis=axes)
     return y
