@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -48,9 +48,47 @@ class Port:
         return bound.get(self.type) if isinstance(self.type, str) else self.type
 
 
+LENGTHS = Port(
+    "lengths", INT64, "[B]. The steps of each padded sequence, each from 0 to T.", optional=True
+)
+OFFSETS = Port(
+    "offsets",
+    INT64,
+    "[B+1]. Where each packed sequence starts: from 0, never falling, to N.",
+    optional=True,
+)
+MASK = Port(
+    "mask", BOOL, "[B,T]. The steps to keep. It may have holes or leading padding.", optional=True
+)
+BOUNDS = (LENGTHS, OFFSETS, MASK)
+
+
+@dataclasses.dataclass(frozen=True)
+class Bounds(Generic[Item]):
+    """The three ways to say which steps count, as operands, arrays or values.
+
+    At most one is given.
+    """
+
+    lengths: Item | None = None
+    offsets: Item | None = None
+    mask: Item | None = None
+
+    @property
+    def given(self) -> list[Item]:
+        return [bound for bound in (self.lengths, self.offsets, self.mask) if bound is not None]
+
+    @property
+    def are_for_padding(self) -> bool:
+        return self.lengths is not None or self.mask is not None
+
+
 @dataclasses.dataclass(frozen=True)
 class Op:
-    """Its functions take the inputs in order, None for those left out, and attributes by name."""
+    """Its functions take the inputs in order, None for those left out, and attributes by name.
+
+    The three inputs of `BOUNDS` come as one `Bounds`.
+    """
 
     name: str
     since_version: int  # Of the domain. An op never changes; a new meaning is a new op.
@@ -80,6 +118,15 @@ class Op:
                 f"{self.name}: {len(given)} inputs are given, but the op has {len(self.inputs)}"
             )
         return [*given, *[None] * (len(self.inputs) - len(given))]
+
+    def arguments(self, given: Sequence[object]) -> list[object]:
+        """The inputs, as the op's functions take them."""
+        inputs = self.all_inputs(given)
+        if LENGTHS in self.inputs:
+            first = self.inputs.index(LENGTHS)
+            bounds = slice(first, first + len(BOUNDS))
+            inputs[bounds] = [Bounds(*inputs[bounds])]
+        return inputs
 
     def all_attributes(self, given: Mapping[str, object]) -> dict[str, AttributeValue]:
         """Checked, and with the defaults filled in."""
@@ -137,7 +184,7 @@ class Op:
                 if operand is None and not port.optional:
                     raise ValueError(f"input {port.name} is required")
             bound = self.bind_types([operand.dtype if operand else None for operand in operands])
-            shapes = self.shape_rule(*operands, **attributes)
+            shapes = self.shape_rule(*self.arguments(operands), **attributes)
         pairs = zip(self.outputs, shapes, strict=True)
         return [Operand(port.name, port.type_under(bound), shape) for port, shape in pairs]
 
@@ -147,6 +194,6 @@ class Op:
         """The reference, with all its checks."""
         outputs = self.infer(self.operands(inputs, Operand.of_array), attributes)
         with self._blamed(), np.errstate(all="ignore"):
-            arrays = self.reference(*self.all_inputs(inputs), **self.all_attributes(attributes))
+            arrays = self.reference(*self.arguments(inputs), **self.all_attributes(attributes))
             pairs = zip(arrays, outputs, strict=True)
             return [np.array(array, (output.dtype or INT64).numpy()) for array, output in pairs]

@@ -44,7 +44,7 @@ def data_type(node: ir.Node) -> ir.DataType:
 def write_body(body: Body, node: ir.Node, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:
     """Writes what `node` does, on `inputs`. No output exists before all the checks have passed."""
     op = OPS[node.op_type]
-    outputs = op.portable(body, *op.all_inputs(inputs), **op.all_attributes(node_attributes(node)))
+    outputs = op.portable(body, *op.arguments(inputs), **op.all_attributes(node_attributes(node)))
     checked = []
     for port, output in zip(op.outputs, outputs, strict=True):
         if port.type == INT64:

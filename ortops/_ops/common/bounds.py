@@ -2,53 +2,17 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from ortops._graph.shapes import Dim, Shape, plus
 from ortops._ops.common.limits import MAX_SEQUENCES
 from ortops._ops.operand import Operand, first_true
-from ortops._ops.spec import BOOL, INT64, Port
+from ortops._ops.spec import Bounds
 
-LENGTHS = Port(
-    "lengths", INT64, "[B]. The steps of each padded sequence, each from 0 to T.", optional=True
-)
-OFFSETS = Port(
-    "offsets",
-    INT64,
-    "[B+1]. Where each packed sequence starts: from 0, never falling, to N.",
-    optional=True,
-)
-MASK = Port(
-    "mask", BOOL, "[B,T]. The steps to keep. It may have holes or leading padding.", optional=True
-)
-
-Input = TypeVar("Input")
 # Picks one sequence's steps out of an array whose shape starts with [B,T] or [N].
 StepIndex = tuple[int | np.ndarray, ...]
-
-
-@dataclasses.dataclass(frozen=True)
-class Bounds(Generic[Input]):
-    """The three ways to say which steps count, as operands, arrays or values.
-
-    At most one is given.
-    """
-
-    lengths: Input | None = None
-    offsets: Input | None = None
-    mask: Input | None = None
-
-    @property
-    def given(self) -> list[Input]:
-        return [bound for bound in (self.lengths, self.offsets, self.mask) if bound is not None]
-
-    @property
-    def are_for_padding(self) -> bool:
-        return self.lengths is not None or self.mask is not None
 
 
 def check_lengths(lengths: Operand, data: str, batch: Dim, steps: Dim) -> Dim:

@@ -20,9 +20,8 @@ from ortops._graph.idioms import (
     where_true,
 )
 from ortops._ops.body import Body
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.common.limits import MAX_SEQUENCES
-from ortops._ops.spec import INT64
+from ortops._ops.spec import INT64, Bounds
 
 
 def checked_offsets(body: Body, offsets: ir.Value, rows: ir.Value) -> ir.Value:

@@ -21,9 +21,9 @@ from ortops._graph.idioms import (
 )
 from ortops._graph.writer import Tensor
 from ortops._ops.body import Body
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.common.kept_steps import KeptSteps
 from ortops._ops.common.limits import MAX_TAGS
+from ortops._ops.spec import Bounds
 
 
 class Grid:

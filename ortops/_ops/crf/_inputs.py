@@ -12,18 +12,10 @@ from ortops._graph.shapes import Dim, Shape, plus, show
 from ortops._graph.writer import Tensor, Writer, as_value
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.building import as_flags
-from ortops._ops.common.bounds import (
-    LENGTHS,
-    MASK,
-    OFFSETS,
-    Bounds,
-    StepIndex,
-    check_bounds,
-    step_indexes,
-)
+from ortops._ops.common.bounds import StepIndex, check_bounds, step_indexes
 from ortops._ops.common.limits import MAX_TAGS
 from ortops._ops.operand import Operand
-from ortops._ops.spec import SCORE, Port
+from ortops._ops.spec import BOUNDS, SCORE, Bounds, Port
 
 
 def check_scores(name: str, scores: np.ndarray, kept: np.ndarray | bool = True) -> None:
@@ -46,9 +38,7 @@ INPUTS = (
         is_weight=True,
         check=check_scores,
     ),
-    LENGTHS,
-    OFFSETS,
-    MASK,
+    *BOUNDS,
 )
 PAD_VALUE = Attribute("pad_value", INT, "The tag written where there is no step.", default=0)
 

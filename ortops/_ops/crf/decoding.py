@@ -36,7 +36,6 @@ from ortops._graph.shapes import Shape, fits, show
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import Body
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.crf._grid import Grid
 from ortops._ops.crf._inputs import (
     INPUTS,
@@ -48,19 +47,17 @@ from ortops._ops.crf._inputs import (
     overflowed,
 )
 from ortops._ops.operand import Operand
-from ortops._ops.spec import INT64, SCORE, Op, Port, score_type
+from ortops._ops.spec import INT64, SCORE, Bounds, Op, Port, score_type
 
 
 def _shapes(
     emission: Operand,
     transition: Operand,
-    lengths: Operand | None,
-    offsets: Operand | None,
-    mask: Operand | None,
+    bounds: Bounds[Operand],
     label: Operand | None,
     pad_value: int,
 ) -> Sequence[Shape | None]:
-    batch, steps, _ = check_inputs(emission, transition, Bounds(lengths, offsets, mask))
+    batch, steps, _ = check_inputs(emission, transition, bounds)
     if steps is None:
         return [(None, None), (batch,)]
     as_column = (*steps, 1)
@@ -73,13 +70,11 @@ def _shapes(
 def _reference(
     emission: np.ndarray,
     transition: np.ndarray,
-    lengths: np.ndarray | None,
-    offsets: np.ndarray | None,
-    mask: np.ndarray | None,
+    bounds: Bounds[np.ndarray],
     label: np.ndarray | None,
     pad_value: int,
 ) -> Sequence[np.ndarray]:
-    batch = CheckedInputs(emission, transition, Bounds(lengths, offsets, mask))
+    batch = CheckedInputs(emission, transition, bounds)
     path = np.full(emission.shape[:-1], pad_value if label is None else 0, np.int64)
     score = np.zeros(batch.size, batch.dtype)
     for number, steps, rows in batch:
@@ -106,14 +101,12 @@ def _portable(
     body: Body,
     emission: ir.Value,
     transition: ir.Value,
-    lengths: ir.Value | None,
-    offsets: ir.Value | None,
-    mask: ir.Value | None,
+    bounds: Bounds[ir.Value],
     label: ir.Value | None,
     pad_value: int,
 ) -> Sequence[ir.Value]:
     g = body.g
-    grid = Grid(body, score_type(body.dtype), emission, transition, Bounds(lengths, offsets, mask))
+    grid = Grid(body, score_type(body.dtype), emission, transition, bounds)
     scores = Kind(grid.real, 2)
     tag = Kind(INT64, 1)
     # [to, from], then the stop scores as if they led to tag K.

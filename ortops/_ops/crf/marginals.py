@@ -27,7 +27,6 @@ from ortops._graph.shapes import Shape
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import Body
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.crf._grid import Grid
 from ortops._ops.crf._inputs import (
     INPUTS,
@@ -38,28 +37,20 @@ from ortops._ops.crf._inputs import (
     overflowed,
 )
 from ortops._ops.operand import Operand
-from ortops._ops.spec import BOOL, SCORE, Op, Port, score_type
+from ortops._ops.spec import BOOL, SCORE, Bounds, Op, Port, score_type
 
 
 def _shapes(
-    emission: Operand,
-    transition: Operand,
-    lengths: Operand | None,
-    offsets: Operand | None,
-    mask: Operand | None,
+    emission: Operand, transition: Operand, bounds: Bounds[Operand]
 ) -> Sequence[Shape | None]:
-    sizes = check_inputs(emission, transition, Bounds(lengths, offsets, mask))
+    sizes = check_inputs(emission, transition, bounds)
     return [sizes.per_step(sizes.tags), (sizes.batch,)]
 
 
 def _reference(
-    emission: np.ndarray,
-    transition: np.ndarray,
-    lengths: np.ndarray | None,
-    offsets: np.ndarray | None,
-    mask: np.ndarray | None,
+    emission: np.ndarray, transition: np.ndarray, bounds: Bounds[np.ndarray]
 ) -> Sequence[np.ndarray]:
-    batch = CheckedInputs(emission, transition, Bounds(lengths, offsets, mask))
+    batch = CheckedInputs(emission, transition, bounds)
     marginals = np.zeros(emission.shape)
     log_partition = np.zeros(batch.size, batch.dtype)
     for number, steps, rows in batch:
@@ -82,15 +73,10 @@ def _reference(
 
 
 def _portable(
-    body: Body,
-    emission: ir.Value,
-    transition: ir.Value,
-    lengths: ir.Value | None,
-    offsets: ir.Value | None,
-    mask: ir.Value | None,
+    body: Body, emission: ir.Value, transition: ir.Value, bounds: Bounds[ir.Value]
 ) -> Sequence[ir.Value]:
     g = body.g
-    grid = Grid(body, ir.DataType.DOUBLE, emission, transition, Bounds(lengths, offsets, mask))
+    grid = Grid(body, ir.DataType.DOUBLE, emission, transition, bounds)
     scores = Kind(grid.real, 2)
     zero = grid.number(0)
     never = grid.number(-np.inf)

@@ -28,7 +28,6 @@ from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.body import Body
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.common.limits import MAX_PATHS
 from ortops._ops.crf._grid import Grid
 from ortops._ops.crf._inputs import (
@@ -41,21 +40,15 @@ from ortops._ops.crf._inputs import (
     overflowed,
 )
 from ortops._ops.operand import Operand
-from ortops._ops.spec import BOOL, INT64, SCORE, Op, Port, score_type
+from ortops._ops.spec import BOOL, INT64, SCORE, Bounds, Op, Port, score_type
 
 
 def _shapes(
-    emission: Operand,
-    transition: Operand,
-    lengths: Operand | None,
-    offsets: Operand | None,
-    mask: Operand | None,
-    n: int,
-    pad_value: int,
+    emission: Operand, transition: Operand, bounds: Bounds[Operand], n: int, pad_value: int
 ) -> Sequence[Shape | None]:
     if not 1 <= n <= MAX_PATHS:
         raise ValueError(f"n is {n}, but must be 1 to {MAX_PATHS}")
-    sizes = check_inputs(emission, transition, Bounds(lengths, offsets, mask))
+    sizes = check_inputs(emission, transition, bounds)
     return [sizes.per_step(n), (sizes.batch, n)]
 
 
@@ -68,15 +61,9 @@ def _only_first(n: int) -> list[float]:
 
 
 def _reference(
-    emission: np.ndarray,
-    transition: np.ndarray,
-    lengths: np.ndarray | None,
-    offsets: np.ndarray | None,
-    mask: np.ndarray | None,
-    n: int,
-    pad_value: int,
+    emission: np.ndarray, transition: np.ndarray, bounds: Bounds[np.ndarray], n: int, pad_value: int
 ) -> Sequence[np.ndarray]:
-    batch = CheckedInputs(emission, transition, Bounds(lengths, offsets, mask))
+    batch = CheckedInputs(emission, transition, bounds)
     only_first = np.array(_only_first(n), batch.dtype)
     paths = np.full((*emission.shape[:-1], n), pad_value, np.int64)
     scores = np.tile(only_first, (batch.size, 1))
@@ -105,14 +92,12 @@ def _portable(
     body: Body,
     emission: ir.Value,
     transition: ir.Value,
-    lengths: ir.Value | None,
-    offsets: ir.Value | None,
-    mask: ir.Value | None,
+    bounds: Bounds[ir.Value],
     n: int,
     pad_value: int,
 ) -> Sequence[ir.Value]:
     g = body.g
-    grid = Grid(body, score_type(body.dtype), emission, transition, Bounds(lengths, offsets, mask))
+    grid = Grid(body, score_type(body.dtype), emission, transition, bounds)
     scores = Kind(grid.real, 2)
     states = Kind(INT64, 2)
     tag_of_state = g.op("Div", arange(g, g.op("Mul", grid.tags, n)), n)

@@ -38,30 +38,18 @@ from ortops._labels.schemes import Tagging, TagRole, parse_labels
 from ortops._ops.attribute import INTS, Attribute
 from ortops._ops.body import Body
 from ortops._ops.building import as_input, as_integers, write_op
-from ortops._ops.common.bounds import (
-    LENGTHS,
-    MASK,
-    OFFSETS,
-    Bounds,
-    check_bounds,
-    step_indexes,
-)
+from ortops._ops.common.bounds import check_bounds, step_indexes
 from ortops._ops.common.kept_steps import KeptSteps
 from ortops._ops.common.limits import MAX_TAGS
 from ortops._ops.operand import Operand
-from ortops._ops.spec import INT64, Op, Port
+from ortops._ops.spec import BOUNDS, INT64, Bounds, Op, Port
 
 _OPENS = (TagRole.BEGIN, TagRole.INSIDE)
 _EXTENDS = (TagRole.INSIDE, TagRole.END)
 
 
 def _shapes(
-    path: Operand,
-    lengths: Operand | None,
-    offsets: Operand | None,
-    mask: Operand | None,
-    roles: Sequence[int],
-    types: Sequence[int],
+    path: Operand, bounds: Bounds[Operand], roles: Sequence[int], types: Sequence[int]
 ) -> Sequence[Shape | None]:
     if not 1 <= len(roles) <= MAX_TAGS:
         raise ValueError(f"roles has {len(roles)} entries, but must have 1 to {MAX_TAGS}")
@@ -73,25 +61,20 @@ def _shapes(
     steps = path.shape
     if steps is not None and len(steps) not in (1, 2):
         path.fail_shape("be [B,T], [N,1] or [N]")
-    if steps is not None and offsets and fits(steps, (None, 1)):
+    if steps is not None and bounds.offsets and fits(steps, (None, 1)):
         steps = steps[:1]
-    check_bounds(path, steps, Bounds(lengths, offsets, mask))
+    check_bounds(path, steps, bounds)
     return [(None, 4)]
 
 
 def _reference(
-    path: np.ndarray,
-    lengths: np.ndarray | None,
-    offsets: np.ndarray | None,
-    mask: np.ndarray | None,
-    roles: Sequence[int],
-    types: Sequence[int],
+    path: np.ndarray, bounds: Bounds[np.ndarray], roles: Sequence[int], types: Sequence[int]
 ) -> Sequence[np.ndarray]:
-    if offsets is not None:
+    if bounds.offsets is not None:
         path = path.ravel()
     spans: list[list[int]] = []
-    for number, steps in enumerate(step_indexes(path.shape, Bounds(lengths, offsets, mask))):
-        origin = 0 if offsets is None else offsets[number]
+    for number, steps in enumerate(step_indexes(path.shape, bounds)):
+        origin = 0 if bounds.offsets is None else bounds.offsets[number]
         is_open = False
         for at, tag in zip(np.ravel(steps[-1]), path[steps], strict=True):
             if not 0 <= tag < len(roles):
@@ -108,18 +91,11 @@ def _reference(
 
 
 def _portable(
-    body: Body,
-    path: ir.Value,
-    lengths: ir.Value | None,
-    offsets: ir.Value | None,
-    mask: ir.Value | None,
-    roles: Sequence[int],
-    types: Sequence[int],
+    body: Body, path: ir.Value, bounds: Bounds[ir.Value], roles: Sequence[int], types: Sequence[int]
 ) -> Sequence[ir.Value]:
     g = body.g
-    bounds = Bounds(lengths, offsets, mask)
     shape = body.shape(path, "path", 2 if bounds.are_for_padding else 1, 2)
-    if offsets is not None:
+    if bounds.offsets is not None:
         body.refuse(differs(g, part(g, shape, 1), 1), "path must be packed to go with offsets")
         shape = part(g, shape, 0, 1)
     kept = KeptSteps(body, shape, bounds)
@@ -162,9 +138,7 @@ OP = Op(
             INT64,
             "Tags from 0 to K-1 at the kept steps: padded [B,T], or packed [N,1] or [N].",
         ),
-        LENGTHS,
-        OFFSETS,
-        MASK,
+        *BOUNDS,
     ),
     outputs=(Port("spans", INT64, "[M,4]."),),
     attributes=(
@@ -198,7 +172,8 @@ def tag_spans(
         raise ValueError(
             "path has one column, so it may be packed or padded: give offsets or lengths"
         )
-    bounds = [as_input(g, LENGTHS, lengths), as_input(g, OFFSETS, offsets), as_input(g, MASK, mask)]
+    pairs = zip(BOUNDS, (lengths, offsets, mask), strict=True)
+    bounds = [as_input(g, port, tensor) for port, tensor in pairs]
     if tagging.continuations:
         return _spans_of_words(g, tags, Bounds(*bounds), tagging)
     (spans,) = write_op(g, OP, [tags, *bounds], roles=tagging.roles, types=tagging.types)

@@ -29,9 +29,8 @@ from ortops._graph.idioms import (
 )
 from ortops._graph.writer import Fragment, Writer
 from ortops._ops.body import Body
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.common.kept_steps import KeptSteps
-from ortops._ops.spec import BOOL, INT64
+from ortops._ops.spec import BOOL, INT64, Bounds
 
 LOWEST = np.finfo(np.float32).min
 QUERY_BLOCK = 64

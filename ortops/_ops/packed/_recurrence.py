@@ -12,10 +12,10 @@ import onnx_ir as ir
 
 from ortops._graph.shapes import Dim, Shape, Traced, fits
 from ortops._ops.attribute import FLOAT, FLOATS, INT, STRING, Attribute
-from ortops._ops.common.bounds import OFFSETS, Bounds, check_bounds
+from ortops._ops.common.bounds import check_bounds
 from ortops._ops.operand import Operand
 from ortops._ops.packed._activations import NAMES, Activation, read_activations
-from ortops._ops.spec import Port
+from ortops._ops.spec import OFFSETS, Bounds, Port
 
 REAL = ir.DataType.FLOAT
 UNIT_WEIGHT_ROWS = 3  # A GRU's bias and an LSTM's peepholes are both [D,3H].

@@ -28,10 +28,9 @@ from ortops._graph.idioms import (
 )
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import Body
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.common.kept_steps import KeptSteps
 from ortops._ops.packed._recurrence import REAL, UNIT_WEIGHT_ROWS, CellKind, Direction
-from ortops._ops.spec import INT64
+from ortops._ops.spec import INT64, Bounds
 
 _ZERO = np.float32(0)
 _SPARE = -1  # The index of a row or a sequence of zeros that is put at the end.

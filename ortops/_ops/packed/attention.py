@@ -27,10 +27,10 @@ from ortops._graph.shapes import Dim, Shape, fits
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import FLOAT, INT, Attribute
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import Bounds, check_bounds
+from ortops._ops.common.bounds import check_bounds
 from ortops._ops.operand import Operand, first_true
 from ortops._ops.packed._attention_body import LOWEST, QUERY_BLOCK, portable
-from ortops._ops.spec import INT64, Op, Port
+from ortops._ops.spec import INT64, Bounds, Op, Port
 
 _REAL = ir.DataType.FLOAT
 

@@ -21,13 +21,10 @@ from ortops._graph.shapes import Dim, Shape, plus
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import ANY_RANK, Body
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import (
-    Bounds,
-    check_lengths,
-)
+from ortops._ops.common.bounds import check_lengths
 from ortops._ops.common.kept_steps import KeptSteps
 from ortops._ops.operand import Operand
-from ortops._ops.spec import ANY_TYPE, INT64, Op, Port
+from ortops._ops.spec import ANY_TYPE, INT64, Bounds, Op, Port
 
 
 def _shapes(x: Operand, lengths: Operand) -> Sequence[Shape | None]:

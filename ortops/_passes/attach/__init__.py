@@ -16,8 +16,8 @@ from ortops._labels.constraints import impossible_lengths
 from ortops._labels.reading import read_labels
 from ortops._labels.schemes import parse_labels, require_real_labels
 from ortops._ops import our_nodes
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.crf._inputs import only_allowed
+from ortops._ops.spec import Bounds
 from ortops._passes.attach import decoder, padding_leaks, tag_count
 from ortops._passes.attach.emission import (
     as_scores,

@@ -6,11 +6,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.writer import as_value
-from ortops._ops.common.bounds import Bounds
 from ortops._ops.crf.decoding import crf_decoding
 from ortops._ops.crf.marginals import crf_marginals
 from ortops._ops.crf.n_best import crf_n_best
 from ortops._ops.crf.tag_spans import tag_spans
+from ortops._ops.spec import Bounds
 from ortops._passes.attach.options import AttachOptions
 from ortops._passes.extend import Graph, add_outputs
 from ortops._passes.report import Report

@@ -19,7 +19,7 @@ from ortops._graph.walk import (
     nodes_behind,
     stored_behind,
 )
-from ortops._ops.common.bounds import Bounds
+from ortops._ops.spec import Bounds
 from ortops._passes.extend import Graph
 from ortops._passes.report import Report
 from ortops._signature.inputs import BATCH, STEPS, Signature
