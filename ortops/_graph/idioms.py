@@ -162,6 +162,38 @@ class Kind(NamedTuple):
     rank: int
 
 
+def _subgraph(
+    g: Fragment,
+    step: Callable[..., Sequence[ir.Value]],
+    input_kinds: Sequence[Kind],
+    output_kinds: Sequence[Kind],
+) -> ir.Graph:
+    """What step(writer, *inputs) writes. It may use the values of `g`."""
+    inner = g.nested()
+    inputs = [inner.parameter("step_in") for _ in input_kinds]
+    outputs = step(inner, *inputs)
+    for value, kind in zip([*inputs, *outputs], [*input_kinds, *output_kinds], strict=True):
+        value.type = ir.TensorType(kind.dtype)
+        value.shape = ir.Shape([None] * kind.rank)
+    return inner.to_graph("step", inputs, outputs)
+
+
+def loop(
+    g: Fragment, count: ir.Value, step: Callable[..., ir.Value], kind: Kind, *state: ir.Value
+) -> ir.Value:
+    """Runs step(writer, index, *state) for each index below `count`, which unlike in Scan may be 0.
+
+    Given a state, the step returns the next one, and this the last. Otherwise results are stacked.
+    """
+
+    def turn(g: Writer, index: ir.Value, goes_on: ir.Value, *state: ir.Value) -> list[ir.Value]:
+        return [g.op("Identity", goes_on), step(g, index, *state)]
+
+    flag = Kind(ir.DataType.BOOL, 0)
+    input_kinds = [Kind(ir.DataType.INT64, 0), flag, *[kind] * len(state)]
+    return g.op("Loop", count, True, *state, body=_subgraph(g, turn, input_kinds, [flag, kind]))
+
+
 def scan(
     g: Fragment,
     step: Callable[..., Sequence[ir.Value]],
@@ -176,20 +208,13 @@ def scan(
     Returns what was emitted, stacked.
     """
     initial, state_kind = state
-    inner = g.nested()
-    inputs = [inner.parameter("step_in") for _ in range(1 + len(scanned))]
-    outputs = step(inner, *inputs)
     input_kinds = [state_kind, *(kind for _, kind in scanned)]
-    output_kinds = [state_kind, *emitted]
-    for value, kind in zip([*inputs, *outputs], input_kinds + output_kinds, strict=True):
-        value.type = ir.TensorType(kind.dtype)
-        value.shape = ir.Shape([None] * kind.rank)
     _, *stacked = g.op(
         "Scan",
         initial,
         *(value for value, _ in scanned),
-        outputs=len(outputs),
-        body=inner.to_graph("step", inputs, outputs),
+        outputs=1 + len(emitted),
+        body=_subgraph(g, step, input_kinds, [state_kind, *emitted]),
         num_scan_inputs=len(scanned),
         scan_input_directions=[int(reverse)] * len(scanned),
         scan_output_directions=[int(reverse)] * len(emitted),

@@ -8,18 +8,20 @@ the end of its sequence repeats the last query, and those results are left out a
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.idioms import (
+    Kind,
     arange,
     cast,
     differs,
     flat,
     join,
     largest,
+    loop,
     outside,
     part,
     reduce,
@@ -30,7 +32,7 @@ from ortops._graph.idioms import (
 from ortops._graph.writer import Fragment, Writer
 from ortops._ops.body import Body
 from ortops._ops.common.kept_steps import KeptSteps
-from ortops._ops.spec import BOOL, INT64, Bounds
+from ortops._ops.spec import Bounds
 
 LOWEST = np.finfo(np.float32).min
 QUERY_BLOCK = 64
@@ -163,26 +165,8 @@ def _attend_in_blocks(g: Fragment, inputs: _Inputs, kept: KeptSteps, columns: ir
         queries = g.op("Min", queries, g.op("Sub", end, 1))
         return inputs.attend(g, queries, g.op("Range", begin, end, 1))
 
-    blocks = _stack(g, block_count, attend)
+    blocks = loop(g, block_count, attend, Kind(_REAL, 3))
     contexts = reshape(g, blocks, g.op("Mul", block_count, block_size), columns)
     block_of_row = g.op("Sub", part(g, running_total(g, starts_block), 1), 1)
     places = g.op("Add", g.op("Mul", block_of_row, block_size), place_in_block)
     return g.op("Gather", contexts, places)
-
-
-def _stack(g: Fragment, count: ir.Value, step: Callable[[Writer, ir.Value], ir.Value]) -> ir.Value:
-    """step(writer, index) for each index below `count`: floats of rank 3, stacked.
-
-    Unlike Scan, a Loop can run over nothing.
-    """
-    inner = g.nested()
-    index = inner.parameter("index")
-    condition = inner.parameter("condition")
-    goes_on = inner.op("Identity", condition)
-    result = step(inner, index)
-    kinds = [(index, INT64, 0), (condition, BOOL, 0), (goes_on, BOOL, 0), (result, _REAL, 3)]
-    for value, dtype, rank in kinds:
-        value.type = ir.TensorType(dtype)
-        value.shape = ir.Shape([None] * rank)
-    loop_body = inner.to_graph("block", [index, condition], [goes_on, result])
-    return g.op("Loop", count, True, body=loop_body)

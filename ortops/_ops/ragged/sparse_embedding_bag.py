@@ -16,12 +16,14 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.idioms import (
+    Kind,
     arange,
     column,
     differences,
     flat,
     join,
     largest,
+    loop,
     outside,
     part,
     repeated,
@@ -175,26 +177,15 @@ def _loop_over_terms(
     begins = column(g, part(g, offsets, 0, -1))
     ends = column(g, part(g, offsets, 1))
 
-    inner = g.nested()
-    turn, goes_on, sums = (inner.parameter(hint) for hint in ("turn", "goes_on", "sums"))
-    index = inner.op("Add", begins, turn)
-    index = inner.op("Where", inner.op("Less", index, ends), index, -1)
-    cell = inner.op("Gather", columns, index)
-    so_far = inner.op("GatherElements", sums, cell, axis=1)
-    total = inner.op("Add", so_far, inner.op("Gather", terms, index))
-    new_sums = inner.op("ScatterElements", sums, cell, total, axis=1)
-    still_goes_on = inner.op("Identity", goes_on)
-    _declare(INT64, 0, turn)
-    _declare(ir.DataType.BOOL, 0, goes_on, still_goes_on)
-    _declare(body.dtype, 2, sums, new_sums)
-    loop = inner.to_graph("one_term", [turn, goes_on, sums], [still_goes_on, new_sums])
-    return g.op("Loop", largest(g, 0, differences(g, offsets)), True, zeros, body=loop)
+    def add_term(g: Writer, turn: ir.Value, sums: ir.Value) -> ir.Value:
+        index = g.op("Add", begins, turn)
+        index = g.op("Where", g.op("Less", index, ends), index, -1)
+        cell = g.op("Gather", columns, index)
+        so_far = g.op("GatherElements", sums, cell, axis=1)
+        total = g.op("Add", so_far, g.op("Gather", terms, index))
+        return g.op("ScatterElements", sums, cell, total, axis=1)
 
-
-def _declare(dtype: ir.DataType, rank: int, *values: ir.Value) -> None:
-    for value in values:
-        value.type = ir.TensorType(dtype)
-        value.shape = ir.Shape([None] * rank)
+    return loop(g, largest(g, 0, differences(g, offsets)), add_term, Kind(body.dtype, 2), zeros)
 
 
 OP = Op(
