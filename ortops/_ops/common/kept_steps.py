@@ -19,6 +19,7 @@ from ortops._graph.idioms import (
     running_total,
     where_true,
 )
+from ortops._graph.writer import Writer
 from ortops._ops.body import Body
 from ortops._ops.common.limits import MAX_SEQUENCES
 from ortops._ops.spec import INT64, Bounds
@@ -101,3 +102,40 @@ class KeptSteps:
         # A kept row's step, counted from 1, and 0 for any other row.
         number = g.op("Mul", part(g, self._kept_before_cell, 1), cast(g, self._keep, INT64))
         return g.op("Gather", join(g, filler, per_step), number)
+
+
+class StepGrid:
+    """The batch laid out for Scan, as [T,B]: time first, and kept steps moved to the front.
+
+    Scan cannot run over nothing, so the grid has at least one step and one sequence.
+    """
+
+    def __init__(self, g: Writer, kept: KeptSteps) -> None:
+        self._g = g
+        self._kept = kept
+        self.width = largest(g, kept.batch, 1)
+        self._columns = arange(g, self.width)
+        self._begins = g.op("Gather", kept.offsets, self._columns)
+        self._ends = g.op("Gather", join(g, part(g, kept.offsets, 1), 0), self._columns)
+        self._lengths = g.op("Sub", self._ends, self._begins)
+        self._time = column(g, arange(g, largest(g, self._lengths, 1)))
+        self.live = g.op("Less", self._time, self._lengths)
+
+    def steps(self, *, is_reverse: bool = False) -> ir.Value:
+        """[T,B]: the kept step in each cell.
+
+        Past a sequence's end it is -1, which picks a spare row that is put at the end.
+        """
+        g = self._g
+        if is_reverse:
+            step = g.op("Sub", g.op("Sub", self._ends, 1), self._time)
+        else:
+            step = g.op("Add", self._begins, self._time)
+        return g.op("Where", self.live, step, -1)
+
+    def _pick(self, values: ir.Value, time: ir.Value, sequence: ir.Value) -> ir.Value:
+        g = self._g
+        return g.op("Gather", g.op("Flatten", values, axis=2), self._cell(time, sequence))
+
+    def _cell(self, time: ir.Value, sequence: ir.Value) -> ir.Value:
+        return self._g.op("Add", self._g.op("Mul", time, self.width), sequence)

@@ -10,10 +10,8 @@ from ortops._graph.idioms import (
     arange,
     cast,
     column,
-    differences,
     flat,
     join,
-    largest,
     not_below,
     outside,
     part,
@@ -21,16 +19,13 @@ from ortops._graph.idioms import (
 )
 from ortops._graph.writer import Tensor
 from ortops._ops.body import Body
-from ortops._ops.common.kept_steps import KeptSteps
+from ortops._ops.common.kept_steps import KeptSteps, StepGrid
 from ortops._ops.common.limits import MAX_TAGS
 from ortops._ops.spec import Bounds
 
 
-class Grid:
-    """The batch laid out for Scan: time first, kept steps moved to the front, zeros after them.
-
-    Scan cannot run over nothing, so the grid has at least one step and one sequence.
-    """
+class Grid(StepGrid):
+    """A CRF's inputs, checked, with the emission on the grid and zeros after each sequence."""
 
     def __init__(
         self,
@@ -43,7 +38,6 @@ class Grid:
         """`real` is the type to compute in."""
         g = body.g
         self._body = body
-        self._g = g
         self.real = real
 
         lowest_rank = 3 if bounds.are_for_padding else 2
@@ -57,7 +51,7 @@ class Grid:
         body.require_shape(
             transition, "transition", [g.op("Add", self.tags, 2), self.tags], "[K+2,K]"
         )
-        self._kept = KeptSteps(body, self.step_shape, bounds)
+        super().__init__(g, KeptSteps(body, self.step_shape, bounds))
 
         transition = cast(g, transition, real)
         self._refuse_infinite(transition, "transition must be finite or -inf")
@@ -66,24 +60,12 @@ class Grid:
         self.start = g.op("Gather", self.transition, 0)
         self.stop = g.op("Gather", self.transition, 1)
         self.moves = part(g, self.transition, 2)
-
-        self.width = largest(g, self._kept.batch, 1)
-        self._columns = arange(g, self.width)
-        lengths = join(g, differences(g, self._kept.offsets), 0)
-        self._lengths = g.op("Gather", lengths, self._columns)
-        self._time = column(g, arange(g, largest(g, self._lengths, 1)))
-        self.live = g.op("Less", self._time, self._lengths)
         self.emission = self._lay_out(g.op("Reshape", cast(g, emission, real), rows_of_tags))
 
     def _lay_out(self, rows: ir.Value) -> ir.Value:
-        """[rows of the input,K] to [T,B,K].
-
-        Index -1 picks a row of zeros that is put at the end.
-        """
+        """[rows of the input,K] to [T,B,K]."""
         g = self._g
-        first_step = g.op("Gather", self._kept.offsets, self._columns)
-        step = g.op("Where", self.live, g.op("Add", self._time, first_step), -1)
-        row = g.op("Gather", join(g, self._kept.row, -1), step)
+        row = g.op("Gather", join(g, self._kept.row, -1), self.steps())
         zeros = repeated(g, self.number(0), join(g, 1, self.tags))
         return g.op("Gather", g.op("Concat", rows, zeros, axis=0), row)
 
@@ -110,10 +92,7 @@ class Grid:
 
     def last_step(self, values: ir.Value) -> ir.Value:
         """[T,B,W] to [B,W], at each sequence's own end."""
-        g = self._g
-        last = g.op("Sub", self._lengths, 1)
-        cell = g.op("Add", g.op("Mul", last, self.width), self._columns)
-        return g.op("Gather", g.op("Flatten", values, axis=2), cell)
+        return self._pick(values, self._g.op("Sub", self._lengths, 1), self._columns)
 
     def totals(self, totals: ir.Value, if_empty: ir.Value) -> ir.Value:
         """Checks the [B,W] totals of the sequences, and drops the spare one of an empty batch."""
@@ -131,7 +110,7 @@ class Grid:
         kept = self._kept
         step = arange(g, g.op("Size", kept.row))
         time = g.op("Sub", step, g.op("Gather", kept.offsets, kept.sequence))
-        cell = g.op("Add", g.op("Mul", time, self.width), kept.sequence)
+        cell = self._cell(time, kept.sequence)
         padding = repeated(g, filler, join(g, 1, g.op("Gather", g.op("Shape", values), 2)))
         cells = g.op("Concat", g.op("Flatten", values, axis=2), padding, axis=0)
         return g.op("Gather", cells, kept.by_row(cell, g.constant(-1)))

@@ -1,8 +1,9 @@
-"""What PackedGru and PackedLstm share: attributes, the shape rule, and the reference's loop."""
+"""What PackedGru and PackedLstm share: ports, attributes, the shape rule and the reference."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,12 +16,11 @@ from ortops._ops.attribute import FLOAT, FLOATS, INT, STRING, Attribute
 from ortops._ops.common.bounds import check_bounds
 from ortops._ops.operand import Operand
 from ortops._ops.packed._activations import NAMES, Activation, read_activations
-from ortops._ops.spec import OFFSETS, Bounds, Port
+from ortops._ops.spec import OFFSETS, Bounds, Item, Port
 
 REAL = ir.DataType.FLOAT
 UNIT_WEIGHT_ROWS = 3  # A GRU's bias and an LSTM's peepholes are both [D,3H].
 
-REQUIRED_OFFSETS = dataclasses.replace(OFFSETS, optional=False)
 INITIAL_HIDDEN = Port("initial_hidden", REAL, "[D,B,H]; 0 if left out.", optional=True)
 HIDDEN = Port("hidden", REAL, "[N,D*H]. The state after each row, forward direction first.")
 LAST_HIDDEN = Port(
@@ -47,6 +47,24 @@ class CellKind:
     default_activations: tuple[str, ...]
     variant: str  # The name of its one flag.
     variant_doc: str
+    # The unit weights, and each initial state with the hidden one first.
+    optional_inputs: tuple[Port, ...]
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        units = f"{self.gates}H"
+        return (
+            Port("projected", REAL, f"[N,D*{units}]. Each gate's input, forward direction first."),
+            Port("weight", REAL, f"[D,{units},H]. ONNX's R. H is at least 1.", is_weight=True),
+            dataclasses.replace(OFFSETS, optional=False),
+            *self.optional_inputs,
+        )
+
+    def split(self, optional: Sequence[Item]) -> tuple[Item, list[Item]]:
+        """From one item for each optional input, the unit weights' and the initial states'."""
+        pairs = list(zip(self.optional_inputs, optional, strict=True))
+        (unit_weights,) = (item for port, item in pairs if port.is_weight)
+        return unit_weights, [item for port, item in pairs if not port.is_weight]
 
     @property
     def attributes(self) -> tuple[Attribute, ...]:
@@ -123,14 +141,14 @@ class CellKind:
 
 def output_shapes(
     kind: CellKind,
-    attributes: Mapping[str, Any],
     projected: Operand,
     weight: Operand,
     offsets: Operand,
-    unit_weights: Operand | None,
-    initial_states: Sequence[Operand | None],
+    *optional: Operand | None,
+    **attributes: Any,
 ) -> list[Shape]:
     """Of the hidden rows, and then of each last state."""
+    unit_weights, initial_states = kind.split(optional)
     directions = len(kind.directions(attributes))
     rows, _ = projected.require_rank(2)
     size = _check_weight(weight, directions, kind.gates)
@@ -181,16 +199,22 @@ def _times(dim: Dim, factor: int) -> Dim:
 ReferenceStep = Callable[..., Sequence[np.ndarray]]
 
 
-def run_reference(
+def reference(kind: CellKind, step: ReferenceStep) -> Callable[..., list[np.ndarray]]:
+    """The op's reference. It takes the step's `__module__`, by which tests find the op's cases."""
+    return functools.update_wrapper(functools.partial(_run_reference, kind, step), step)
+
+
+def _run_reference(
+    kind: CellKind,
     step: ReferenceStep,
-    directions: Sequence[Direction],
     projected: np.ndarray,
     weight: np.ndarray,
     offsets: np.ndarray,
-    unit_weights: np.ndarray | None,
-    initial_states: Sequence[np.ndarray | None],
+    *optional: np.ndarray | None,
+    **attributes: Any,
 ) -> list[np.ndarray]:
     """In double, one sequence at a time."""
+    unit_weights, initial_states = kind.split(optional)
     count, units, size = weight.shape
     inputs = projected.reshape(len(projected), count, units // size, size)
     matrices = weight.reshape(count, -1, size, size).astype(np.float64)
@@ -201,7 +225,7 @@ def run_reference(
     last_states = np.zeros((len(initial_states), count, len(offsets) - 1, size))
     first_states = [np.zeros(last_states.shape[1:]) if x is None else x for x in initial_states]
 
-    for index, direction in enumerate(directions):
+    for index, direction in enumerate(kind.directions(attributes)):
         for sequence, (begin, end) in enumerate(itertools.pairwise(offsets)):
             states: Sequence[np.ndarray] = [first[index, sequence] for first in first_states]
             rows = range(begin, end)

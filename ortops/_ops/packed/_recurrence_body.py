@@ -9,7 +9,7 @@ zeros, and nothing reads what that gives.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -21,19 +21,17 @@ from ortops._graph.idioms import (
     differs,
     join,
     largest,
-    part,
     repeated,
     reshape,
     scan,
 )
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.body import Body
-from ortops._ops.common.kept_steps import KeptSteps
+from ortops._ops.common.kept_steps import KeptSteps, StepGrid
 from ortops._ops.packed._recurrence import REAL, UNIT_WEIGHT_ROWS, CellKind, Direction
 from ortops._ops.spec import INT64, Bounds
 
 _ZERO = np.float32(0)
-_SPARE = -1  # The index of a row or a sequence of zeros that is put at the end.
 
 
 class DirectionWeights(NamedTuple):
@@ -50,31 +48,32 @@ PortableStep = Callable[..., Sequence[ir.Value]]
 
 
 def write_recurrence(
-    body: Body,
     kind: CellKind,
     step: PortableStep,
-    directions: Sequence[Direction],
+    body: Body,
     projected: ir.Value,
     weight: ir.Value,
     offsets: ir.Value,
-    unit_weights: tuple[str, ir.Value | None],
-    initial_states: dict[str, ir.Value | None],
+    *optional: ir.Value | None,
+    **attributes: Any,
 ) -> list[ir.Value]:
-    """Returns the hidden rows, and then each last state. Optional inputs come with their names."""
+    """Returns the hidden rows, and then each last state."""
     g = body.g
+    directions = kind.directions(attributes)
     count = len(directions)
     rows, size = _checked_sizes(body, kind, count, projected, weight)
     kept = KeptSteps(body, join(g, rows), Bounds(offsets=offsets))
-    unit_name, vectors = unit_weights
+    vectors, initial_states = kind.split(optional)
+    unit_port, state_ports = kind.split(kind.optional_inputs)
     if vectors is not None:
         width = g.op("Mul", size, UNIT_WEIGHT_ROWS)
-        body.require_shape(vectors, unit_name, [count, width], "[D,3H]")
-    for name, initial in initial_states.items():
+        body.require_shape(vectors, unit_port.name, [count, width], "[D,3H]")
+    for port, initial in zip(state_ports, initial_states, strict=True):
         if initial is not None:
-            body.require_shape(initial, name, [count, kept.batch, size], "[D,B,H]")
+            body.require_shape(initial, port.name, [count, kept.batch, size], "[D,B,H]")
     size = body.checked(size)
 
-    grid = _PaddedSteps(g, kept, size)
+    grid = _StateGrid(g, kept, size)
     inputs = reshape(g, projected, rows, count, kind.gates, size)
     matrices = g.op(
         "Transpose", reshape(g, weight, count, kind.gates, size, size), perm=[0, 1, 3, 2]
@@ -90,8 +89,9 @@ def write_recurrence(
             own_vectors = _unstack(g, g.op("Gather", vectors, index), UNIT_WEIGHT_ROWS)
         layer = DirectionWeights(direction, own_matrices, own_vectors)
         own_inputs = _with_spare(g, g.op("Gather", inputs, index, axis=1), kind.gates, size)
-        states = [grid.first_state(initial, index, count) for initial in initial_states.values()]
-        history = _scan_steps(body, step, layer, own_inputs, grid.rows(direction), states)
+        states = [grid.first_state(initial, index, count) for initial in initial_states]
+        own_rows = grid.steps(is_reverse=direction.is_reverse)
+        history = _scan_steps(body, step, layer, own_inputs, own_rows, states)
         hidden = grid.to_rows(history[0], direction)
         results.append([hidden, *map(grid.last_state, history)])
 
@@ -120,33 +120,17 @@ def _checked_sizes(
     return g.op("Gather", projected_shape, 0), size
 
 
-class _PaddedSteps:
-    """The batch as [T,B], with at least one step and one sequence."""
+class _StateGrid(StepGrid):
+    """Takes states of `size` units onto the grid and off it."""
 
     def __init__(self, g: Writer, kept: KeptSteps, size: ir.Value) -> None:
-        self._g = g
-        self._kept = kept
+        super().__init__(g, kept)
         self._size = size
-        self._width = largest(g, kept.batch, 1)
-        self._columns = arange(g, self._width)
-        self._begins = g.op("Gather", kept.offsets, self._columns)
-        self._ends = g.op("Gather", join(g, part(g, kept.offsets, 1), 0), self._columns)
-        self._lengths = g.op("Sub", self._ends, self._begins)
-        self._time = column(g, arange(g, largest(g, self._lengths, 1)))
-
-    def rows(self, direction: Direction) -> ir.Value:
-        """[T,B]: the row that each step reads."""
-        g = self._g
-        if direction.is_reverse:
-            row = g.op("Sub", g.op("Sub", self._ends, 1), self._time)
-        else:
-            row = g.op("Add", self._begins, self._time)
-        return g.op("Where", g.op("Less", self._time, self._lengths), row, _SPARE)
 
     def first_state(self, initial: ir.Value | None, direction: int, count: int) -> ir.Value:
         g = self._g
         if initial is None:
-            return repeated(g, _ZERO, join(g, self._width, self._size))
+            return repeated(g, _ZERO, join(g, self.width, self._size))
         shaped = reshape(g, initial, count, self._kept.batch, self._size)
         states = _with_spare(g, g.op("Gather", shaped, direction), self._size)
         return g.op("Gather", states, self._columns)
@@ -169,11 +153,6 @@ class _PaddedSteps:
         state = self._pick(history, g.op("Sub", length, 1), sequence)
         is_empty = column(g, g.op("Equal", length, 0))
         return g.op("Unsqueeze", g.op("Where", is_empty, _ZERO, state), [0])
-
-    def _pick(self, history: ir.Value, time: ir.Value, sequence: ir.Value) -> ir.Value:
-        g = self._g
-        cell = g.op("Add", g.op("Mul", time, self._width), sequence)
-        return g.op("Gather", g.op("Flatten", history, axis=2), cell)
 
 
 def _scan_steps(

@@ -16,27 +16,23 @@ of threads. Values are not checked: NaN or infinity in a sequence spoils that se
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.shapes import Shape
 from ortops._graph.writer import Tensor, Writer
-from ortops._ops.body import Body
 from ortops._ops.building import apply
-from ortops._ops.operand import Operand
 from ortops._ops.packed._recurrence import (
     HIDDEN,
     INITIAL_HIDDEN,
     LAST_HIDDEN,
     REAL,
-    REQUIRED_OFFSETS,
     CellKind,
     Direction,
     output_shapes,
-    run_reference,
+    reference,
     shared_attributes,
 )
 from ortops._ops.packed._recurrence_body import DirectionWeights, write_recurrence
@@ -47,19 +43,12 @@ _KIND = CellKind(
     default_activations=("Sigmoid", "Tanh"),
     variant="linear_before_reset",
     variant_doc="1 for `c = g(x_c + r * (R_c h + b_c))`, as in PyTorch.",
+    optional_inputs=(
+        Port("bias", REAL, "[D,3H]. ONNX's Rb; 0 if left out.", optional=True, is_weight=True),
+        INITIAL_HIDDEN,
+    ),
 )
 _UPDATE, _RESET, _CANDIDATE = range(3)
-
-
-def _shapes(
-    projected: Operand,
-    weight: Operand,
-    offsets: Operand,
-    bias: Operand | None,
-    initial_hidden: Operand | None,
-    **attributes: Any,
-) -> Sequence[Shape | None]:
-    return output_shapes(_KIND, attributes, projected, weight, offsets, bias, [initial_hidden])
 
 
 def _reference_step(
@@ -74,20 +63,6 @@ def _reference_step(
     else:
         memory = weight[_CANDIDATE] @ (reset * hidden) + bias[_CANDIDATE]
     return [(1 - update) * g(x[_CANDIDATE] + memory) + update * hidden]
-
-
-def _reference(
-    projected: np.ndarray,
-    weight: np.ndarray,
-    offsets: np.ndarray,
-    bias: np.ndarray | None,
-    initial_hidden: np.ndarray | None,
-    **attributes: Any,
-) -> Sequence[np.ndarray]:
-    directions = _KIND.directions(attributes)
-    return run_reference(
-        _reference_step, directions, projected, weight, offsets, bias, [initial_hidden]
-    )
 
 
 def _portable_step(
@@ -112,44 +87,16 @@ def _portable_step(
     return [g.op("Add", taken, g.op("Mul", update, hidden))]
 
 
-def _portable(
-    body: Body,
-    projected: ir.Value,
-    weight: ir.Value,
-    offsets: ir.Value,
-    bias: ir.Value | None,
-    initial_hidden: ir.Value | None,
-    **attributes: Any,
-) -> Sequence[ir.Value]:
-    return write_recurrence(
-        body,
-        _KIND,
-        _portable_step,
-        _KIND.directions(attributes),
-        projected,
-        weight,
-        offsets,
-        unit_weights=("bias", bias),
-        initial_states={"initial_hidden": initial_hidden},
-    )
-
-
 OP = Op(
     name="PackedGru",
     since_version=2,
     doc=__doc__,
-    inputs=(
-        Port("projected", REAL, "[N,D*3H]. Each gate's input, forward direction first."),
-        Port("weight", REAL, "[D,3H,H]. ONNX's R. H is at least 1.", is_weight=True),
-        REQUIRED_OFFSETS,
-        Port("bias", REAL, "[D,3H]. ONNX's Rb; 0 if left out.", optional=True, is_weight=True),
-        INITIAL_HIDDEN,
-    ),
+    inputs=_KIND.inputs,
     outputs=(HIDDEN, LAST_HIDDEN),
     attributes=_KIND.attributes,
-    shape_rule=_shapes,
-    reference=_reference,
-    portable=_portable,
+    shape_rule=functools.partial(output_shapes, _KIND),
+    reference=reference(_KIND, _reference_step),
+    portable=functools.partial(write_recurrence, _KIND, _portable_step),
 )
 
 

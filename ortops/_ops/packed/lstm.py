@@ -16,27 +16,23 @@ The gates lie in the order i, o, k, c. As in ONNX Runtime, `clip` does not bound
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.shapes import Shape
 from ortops._graph.writer import Tensor, Writer
-from ortops._ops.body import Body
 from ortops._ops.building import apply
-from ortops._ops.operand import Operand
 from ortops._ops.packed._recurrence import (
     HIDDEN,
     INITIAL_HIDDEN,
     LAST_HIDDEN,
     REAL,
-    REQUIRED_OFFSETS,
     CellKind,
     Direction,
     output_shapes,
-    run_reference,
+    reference,
     shared_attributes,
 )
 from ortops._ops.packed._recurrence_body import DirectionWeights, write_recurrence
@@ -47,21 +43,19 @@ _KIND = CellKind(
     default_activations=("Sigmoid", "Tanh", "Tanh"),
     variant="input_forget",
     variant_doc="1 for `k = 1 - i`.",
+    optional_inputs=(
+        INITIAL_HIDDEN,
+        Port("initial_cell", REAL, "[D,B,H]; 0 if left out.", optional=True),
+        Port(
+            "peepholes",
+            REAL,
+            "[D,3H]. ONNX's P, in the order i, o, k; 0 if left out.",
+            optional=True,
+            is_weight=True,
+        ),
+    ),
 )
 _INPUT, _OUTPUT, _FORGET, _CANDIDATE = range(4)
-
-
-def _shapes(
-    projected: Operand,
-    weight: Operand,
-    offsets: Operand,
-    initial_hidden: Operand | None,
-    initial_cell: Operand | None,
-    peepholes: Operand | None,
-    **attributes: Any,
-) -> Sequence[Shape | None]:
-    states = [initial_hidden, initial_cell]
-    return output_shapes(_KIND, attributes, projected, weight, offsets, peepholes, states)
 
 
 def _reference_step(
@@ -79,20 +73,6 @@ def _reference_step(
     cell = keep * cell + admit * g(total[_CANDIDATE])
     show = f(total[_OUTPUT] + peepholes[_OUTPUT] * cell)
     return show * q(cell), cell
-
-
-def _reference(
-    projected: np.ndarray,
-    weight: np.ndarray,
-    offsets: np.ndarray,
-    initial_hidden: np.ndarray | None,
-    initial_cell: np.ndarray | None,
-    peepholes: np.ndarray | None,
-    **attributes: Any,
-) -> Sequence[np.ndarray]:
-    directions = _KIND.directions(attributes)
-    states = [initial_hidden, initial_cell]
-    return run_reference(_reference_step, directions, projected, weight, offsets, peepholes, states)
 
 
 def _portable_step(
@@ -116,52 +96,16 @@ def _portable_step(
     return g.op("Mul", opening(_OUTPUT, cell), output_function.write(g, cell)), cell
 
 
-def _portable(
-    body: Body,
-    projected: ir.Value,
-    weight: ir.Value,
-    offsets: ir.Value,
-    initial_hidden: ir.Value | None,
-    initial_cell: ir.Value | None,
-    peepholes: ir.Value | None,
-    **attributes: Any,
-) -> Sequence[ir.Value]:
-    return write_recurrence(
-        body,
-        _KIND,
-        _portable_step,
-        _KIND.directions(attributes),
-        projected,
-        weight,
-        offsets,
-        unit_weights=("peepholes", peepholes),
-        initial_states={"initial_hidden": initial_hidden, "initial_cell": initial_cell},
-    )
-
-
 OP = Op(
     name="PackedLstm",
     since_version=2,
     doc=__doc__,
-    inputs=(
-        Port("projected", REAL, "[N,D*4H]. Each gate's input, forward direction first."),
-        Port("weight", REAL, "[D,4H,H]. ONNX's R. H is at least 1.", is_weight=True),
-        REQUIRED_OFFSETS,
-        INITIAL_HIDDEN,
-        Port("initial_cell", REAL, "[D,B,H]; 0 if left out.", optional=True),
-        Port(
-            "peepholes",
-            REAL,
-            "[D,3H]. ONNX's P, in the order i, o, k; 0 if left out.",
-            optional=True,
-            is_weight=True,
-        ),
-    ),
+    inputs=_KIND.inputs,
     outputs=(HIDDEN, LAST_HIDDEN, Port("last_cell", REAL, "[D,B,H]. The same for the cell state.")),
     attributes=_KIND.attributes,
-    shape_rule=_shapes,
-    reference=_reference,
-    portable=_portable,
+    shape_rule=functools.partial(output_shapes, _KIND),
+    reference=reference(_KIND, _reference_step),
+    portable=functools.partial(write_recurrence, _KIND, _portable_step),
 )
 
 
