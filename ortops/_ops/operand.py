@@ -52,6 +52,17 @@ class Operand:
     def fail_shape(self, expected: str) -> NoReturn:
         raise ValueError(f"{self.name} has shape {show(self.shape or ())}, but must {expected}")
 
+    def fail_at(self, index: int, reason: str) -> NoReturn:
+        assert self.value is not None
+        raise ValueError(f"{self.name}[{index}] is {self.value[index]}, but {reason}")
+
+    def require_indexes(self, size: Dim, reason: str) -> None:
+        """Each value is from 0 to `size` - 1, as far as both are known."""
+        if self.value is None or not isinstance(size, int):
+            return
+        if (index := first_true((self.value < 0) | (self.value >= size))) is not None:
+            self.fail_at(index, reason)
+
     def require_rank(self, rank: int) -> Shape:
         if self.shape is None:
             return (None,) * rank

@@ -26,7 +26,7 @@ def check_lengths(lengths: Operand, data: str, batch: Dim, steps: Dim) -> Dim:
         bad |= values > steps
     if (index := first_true(bad)) is not None:
         reason = "must not be negative" if values[index] < 0 else f"{data} has {steps} steps"
-        raise ValueError(f"lengths[{index}] is {values[index]}, but {reason}")
+        lengths.fail_at(index, reason)
     return batch
 
 
@@ -37,17 +37,23 @@ def check_offsets(offsets: Operand, data: str, rows: Dim) -> Dim:
         offsets.fail_shape("hold at least the leading 0")
     if (values := offsets.value) is not None:
         if values[0] != 0:
-            raise ValueError(f"offsets[0] is {values[0]}, but must be 0")
+            offsets.fail_at(0, "must be 0")
         if (index := first_true(values[1:] < values[:-1])) is not None:
-            raise ValueError(
-                f"offsets[{index + 1}] is {values[index + 1]}, "
-                f"but must not fall below {values[index]}"
-            )
+            offsets.fail_at(index + 1, f"must not fall below {values[index]}")
         if isinstance(rows, int) and values[-1] != rows:
-            raise ValueError(
-                f"offsets[{len(values) - 1}] is {values[-1]}, but {data} has {rows} rows"
-            )
+            offsets.fail_at(len(values) - 1, f"{data} has {rows} rows")
     return plus(size, -1)
+
+
+def check_longest(offsets: Operand, limit: Dim, reason: str) -> None:
+    """No sequence is longer than `limit`, as far as both are known."""
+    if offsets.value is None or not isinstance(limit, int):
+        return
+    lengths = np.diff(offsets.value)
+    if (index := first_true(lengths > limit)) is not None:
+        raise ValueError(
+            f"offsets give sequence {index} a length of {lengths[index]}, but {reason}"
+        )
 
 
 def check_bounds(

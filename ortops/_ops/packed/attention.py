@@ -27,8 +27,8 @@ from ortops._graph.shapes import Dim, Shape, fits
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import FLOAT, INT, Attribute
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import check_bounds
-from ortops._ops.operand import Operand, first_true
+from ortops._ops.common.bounds import check_bounds, check_longest
+from ortops._ops.operand import Operand
 from ortops._ops.packed._attention_body import LOWEST, QUERY_BLOCK, portable
 from ortops._ops.spec import INT64, Bounds, Op, Port
 
@@ -65,9 +65,9 @@ def _shapes(
         size = _check_bias(bias, num_heads)
         if positions:
             (rows,) = positions.require_shape((rows,))
-            _check_positions(positions, size)
+            positions.require_indexes(size, f"bias has {size} positions")
         else:
-            _check_lengths_fit_bias(offsets, size)
+            check_longest(offsets, size, f"bias has {size} positions")
     return [(rows, value_columns)]
 
 
@@ -86,25 +86,6 @@ def _check_bias(bias: Operand, heads: int) -> Dim:
     if not any(fits(shape, (count, size, size)) for count in (heads, 1)):
         bias.fail_shape(f"be [{heads},P,P] or [1,P,P]")
     return size
-
-
-def _check_positions(positions: Operand, size: Dim) -> None:
-    values = positions.value
-    if values is None or not isinstance(size, int):
-        return
-    if (row := first_true((values < 0) | (values >= size))) is not None:
-        raise ValueError(f"positions[{row}] is {values[row]}, but bias has {size} positions")
-
-
-def _check_lengths_fit_bias(offsets: Operand, size: Dim) -> None:
-    if offsets.value is None or not isinstance(size, int):
-        return
-    lengths = np.diff(offsets.value)
-    if (index := first_true(lengths > size)) is not None:
-        raise ValueError(
-            f"offsets give sequence {index} a length of {lengths[index]}, "
-            f"but bias has {size} positions"
-        )
 
 
 def _reference(

@@ -54,24 +54,20 @@ def check_lod(lod: Operand, splits: Operand) -> Dim:
     if starts is None:
         return depth
     if starts[0] != 0:
-        raise ValueError(f"splits[0] is {starts[0]}, but must be 0")
+        splits.fail_at(0, "must be 0")
     if (index := first_true(starts[1:] <= starts[:-1])) is not None:
-        raise ValueError(
-            f"splits[{index + 1}] is {starts[index + 1]}, but must exceed {starts[index]}"
-        )
+        splits.fail_at(index + 1, f"must exceed {starts[index]}")
     if isinstance(size, int) and starts[-1] != size:
-        raise ValueError(f"splits[{depth}] is {starts[-1]}, but lod has {size} entries")
+        splits.fail_at(len(starts) - 1, f"lod has {size} entries")
     if lod.value is not None:
-        _check_levels(lod.value, starts)
+        _check_levels(lod, to_levels(lod.value, starts), starts)
     return depth
 
 
-def _check_levels(lod: np.ndarray, splits: np.ndarray) -> None:
+def _check_levels(lod: Operand, levels: Sequence[np.ndarray], starts: np.ndarray) -> None:
     def refuse(level: int, index: int, expected: str) -> NoReturn:
-        entry = splits[level] + index
-        raise ValueError(f"lod[{entry}] is {lod[entry]}, but must {expected}")
+        lod.fail_at(starts[level] + index, f"must {expected}")
 
-    levels = to_levels(lod, splits)
     for number, level in enumerate(levels):
         if level[0] < 0:
             refuse(number, 0, "not be negative")

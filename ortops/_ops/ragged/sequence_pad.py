@@ -21,12 +21,10 @@ from ortops._graph.writer import Tensor, Writer, as_value
 from ortops._ops.attribute import INT, Attribute
 from ortops._ops.body import ANY_RANK, Body
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import (
-    check_offsets,
-)
+from ortops._ops.common.bounds import check_longest, check_offsets
 from ortops._ops.common.kept_steps import checked_offsets
 from ortops._ops.common.limits import MAX_PADDED_LENGTH
-from ortops._ops.operand import Operand, first_true
+from ortops._ops.operand import Operand
 from ortops._ops.spec import ANY_TYPE, INT64, Op, Port
 
 _LONGEST = -1  # As padded_length.
@@ -52,16 +50,11 @@ def _shapes(
 
 def _step_count(rows: Dim, batch: Dim, offsets: Operand, padded_length: int) -> Dim:
     """T, where the attribute, the shapes or constant offsets determine it."""
-    lengths = None if offsets.value is None else np.diff(offsets.value)
     if padded_length != _LONGEST:
-        if lengths is not None and (index := first_true(lengths > padded_length)) is not None:
-            raise ValueError(
-                f"offsets give sequence {index} a length of {lengths[index]}, "
-                f"but padded_length is {padded_length}"
-            )
+        check_longest(offsets, padded_length, f"padded_length is {padded_length}")
         return padded_length
-    if lengths is not None:
-        return int(lengths.max(initial=0))
+    if offsets.value is not None:
+        return int(np.diff(offsets.value).max(initial=0))
     if batch == 1 or rows == 0:
         return rows
     return None

@@ -19,7 +19,7 @@ from ortops._graph.shapes import Shape, plus
 from ortops._graph.writer import Tensor, Writer, as_value
 from ortops._ops.body import Body
 from ortops._ops.building import apply, as_integers
-from ortops._ops.operand import Operand, first_true
+from ortops._ops.operand import Operand
 from ortops._ops.spec import ANY_TYPE, INT64, Op, Port
 
 
@@ -28,12 +28,7 @@ def _shapes(input_mat: Operand, index: Operand) -> Sequence[Shape | None]:
     if columns == 0:
         input_mat.fail_shape("have at least one column")
     (rows,) = index.require_shape((rows,))
-    if index.value is not None and isinstance(columns, int):
-        row = first_true((index.value < 0) | (index.value >= columns))
-        if row is not None:
-            raise ValueError(
-                f"index[{row}] is {index.value[row]}, but input_mat has {columns} columns"
-            )
+    index.require_indexes(columns, f"input_mat has {columns} columns")
     return [(rows, plus(columns, -1)), (rows,)]
 
 
