@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import onnx_ir as ir
@@ -120,6 +121,15 @@ def describe(node: ir.Node) -> str:
         return f"node {node.name!r}"
     first_output = next((value.name for value in node.outputs if value.name), "")
     return f"the node that makes {first_output!r}"
+
+
+@contextlib.contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Puts a node's or an op's name before the message of a ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{culprit}: {error}") from None
 
 
 def named(nodes: Sequence[ir.Node]) -> str:

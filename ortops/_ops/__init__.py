@@ -33,8 +33,8 @@ def newest_version() -> int:
     return max(op.since_version for op in OPS.values())
 
 
-def our_nodes(graph: ir.Graph) -> list[ir.Node]:
-    return [node for node in graph.all_nodes() if node.domain == DOMAIN]
+def our_nodes(*graphs: ir.Graph) -> list[ir.Node]:
+    return [node for graph in graphs for node in graph.all_nodes() if node.domain == DOMAIN]
 
 
 def version_for(nodes: Iterable[ir.Node]) -> int:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops._graph.shapes import Shape, type_name
+from ortops._graph.walk import blaming
 from ortops._ops.attribute import Attribute, AttributeValue
 from ortops._ops.operand import Operand
 
@@ -104,13 +104,6 @@ class Op:
     attributes: tuple[Attribute, ...] = ()
     types: Mapping[str, Sequence[ir.DataType]] = dataclasses.field(default_factory=dict)
 
-    @contextlib.contextmanager
-    def _blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise ValueError(f"{self.name}: {error}") from None
-
     def all_inputs(self, given: Sequence[Item | None]) -> list[Item | None]:
         """With None for those left off the end."""
         if len(given) > len(self.inputs):
@@ -131,7 +124,7 @@ class Op:
     def all_attributes(self, given: Mapping[str, object]) -> dict[str, AttributeValue]:
         """Checked, and with the defaults filled in."""
         names = [attribute.name for attribute in self.attributes]
-        with self._blamed():
+        with blaming(self.name):
             if unknown := given.keys() - {*names, VARIANT}:
                 raise ValueError(
                     f"there is no attribute {min(unknown)!r}; "
@@ -179,7 +172,7 @@ class Op:
         """The outputs' types and shapes."""
         attributes = self.all_attributes(attributes)
         operands = self.all_inputs(operands)
-        with self._blamed():
+        with blaming(self.name):
             for port, operand in zip(self.inputs, operands, strict=True):
                 if operand is None and not port.optional:
                     raise ValueError(f"input {port.name} is required")
@@ -193,7 +186,7 @@ class Op:
     ) -> list[np.ndarray]:
         """The reference, with all its checks."""
         outputs = self.infer(self.operands(inputs, Operand.of_array), attributes)
-        with self._blamed(), np.errstate(all="ignore"):
+        with blaming(self.name), np.errstate(all="ignore"):
             arrays = self.reference(*self.arguments(inputs), **self.all_attributes(attributes))
             pairs = zip(arrays, outputs, strict=True)
             return [np.array(array, (output.dtype or INT64).numpy()) for array, output in pairs]

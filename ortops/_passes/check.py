@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from ortops._graph.shapes import fits, show, type_name
-from ortops._graph.walk import describe, graphs_of, roots_of
+from ortops._graph.walk import blaming, describe, graphs_of, roots_of
 from ortops._ops import OPS, newest_version, our_nodes
 from ortops._ops.attribute import node_attributes
 from ortops._ops.operand import Operand
@@ -25,12 +25,9 @@ def infer_and_check(model: ir.Model) -> None:
     check_versions(model)
     _check_weight_types(model)
     annotate(model)
-    for root in roots_of(model):
-        for node in our_nodes(root):
-            try:
-                _check_node(node)
-            except ValueError as error:
-                raise ValueError(f"{describe(node)}: {error}") from None
+    for node in our_nodes(*roots_of(model)):
+        with blaming(describe(node)):
+            _check_node(node)
 
 
 def _check_weight_types(model: ir.Model) -> None:

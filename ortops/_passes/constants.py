@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.walk import describe, nodes_behind
+from ortops._graph.walk import blaming, describe, nodes_behind
 from ortops._ops import OPS, our_nodes
 
 
@@ -49,8 +49,6 @@ def check_constant_weights(model: ir.Model) -> None:
             if port.check is None or value is None:
                 continue
             array = constant_value(value, model.opset_imports.get("", 1))
-            try:
-                if array is not None:
+            if array is not None:
+                with blaming(f"{describe(node)}: {op.name}"):
                     port.check(port.name, array)
-            except ValueError as error:
-                raise ValueError(f"{describe(node)}: {op.name}: {error}") from None

@@ -23,8 +23,7 @@ def settle_our_version(model: ir.Model) -> None:
     roots = roots_of(model)
     for root in roots:
         if root.opset_imports.get(DOMAIN) == ANY_VERSION:
-            nodes = (node for other in roots for node in our_nodes(other))
-            root.opset_imports[DOMAIN] = version_for(nodes)
+            root.opset_imports[DOMAIN] = version_for(our_nodes(*roots))
 
 
 def _converts_wrongly(node: ir.Node, version: int) -> bool:

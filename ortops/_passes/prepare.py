@@ -46,10 +46,9 @@ def _drop_fallbacks(model: ir.Model) -> None:
     for key, function in list(model.functions.items()):
         if function.domain == DOMAIN and function.name in OPS:
             del model.functions[key]
-    for root in roots_of(model):
-        for node in our_nodes(root):
-            node.overload = ""
-            node.attributes.pop(VARIANT, None)
+    for node in our_nodes(*roots_of(model)):
+        node.overload = ""
+        node.attributes.pop(VARIANT, None)
 
 
 def _functions_with_our_nodes(model: ir.Model) -> set[ir.OperatorIdentifier]:
@@ -73,9 +72,7 @@ def _inline_functions(model: ir.Model) -> bool:
     if not holders:
         return False
     # The inliner wants a function and its caller to import the same version.
-    import_our_domain(
-        model, version_for(node for root in roots_of(model) for node in our_nodes(root))
-    )
+    import_our_domain(model, version_for(our_nodes(*roots_of(model))))
     for key in holders:
         model.functions[key].opset_imports[DOMAIN] = model.opset_imports[DOMAIN]
     onnx_ir.passes.common.InlinePass(criteria=lambda function: function.identifier() in holders)(
