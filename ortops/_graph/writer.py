@@ -14,7 +14,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import ArrayLike
 
-from ortops._graph.walk import graphs_of
+from ortops._graph.walk import graphs_of, values_of
 
 OLDEST_OPSET = 13  # That the idioms and the portable bodies are written for.
 # Of a new model. Every supported ONNX Runtime takes these; onnx's own defaults are often too new.
@@ -32,11 +32,8 @@ class Names:
         self._taken: set[str | None] = set()
         self._counts: dict[str, int] = {}
         for graph in graphs_of(model):
-            self._taken.update(value.name for value in graph.inputs)
-            self._taken.update(graph.initializers)
-            for node in graph:
-                self._taken.add(node.name)
-                self._taken.update(value.name for value in node.outputs)
+            self._taken.update(node.name for node in graph)
+            self._taken.update(value.name for value in values_of(graph))
 
     def fresh(self, hint: str) -> str:
         name = hint

@@ -71,9 +71,7 @@ class Graph(Writer):
             if isinstance(dtype, int)
             else ir.DataType.from_numpy(np.dtype(dtype))
         )
-        value = ir.Value(name=name, type=ir.TensorType(element))
-        if shape is not None:
-            value.shape = ir.Shape(shape)
+        value = ir.val(name, element, shape)
         self._model.graph.inputs.append(value)
         return value
 
@@ -84,12 +82,7 @@ class Graph(Writer):
         """
         array = np.array(as_array(data), order="C")  # A copy, since the caller may change theirs.
         tensor = ir.tensor(array, name=self._names.fresh("constant"))
-        value = ir.Value(
-            name=tensor.name,
-            type=ir.TensorType(tensor.dtype),
-            shape=ir.Shape(array.shape),
-            const_value=tensor,
-        )
+        value = ir.val(tensor.name, const_value=tensor)
         self._model.graph.register_initializer(value)
         return value
 
