@@ -175,7 +175,7 @@ def _subgraph(
     for value, kind in zip([*inputs, *outputs], [*input_kinds, *output_kinds], strict=True):
         value.type = ir.TensorType(kind.dtype)
         value.shape = ir.Shape([None] * kind.rank)
-    return inner.to_graph("step", inputs, outputs)
+    return inner.to_graph(inputs, outputs)
 
 
 def loop(

@@ -133,10 +133,8 @@ class Fragment(Writer):
         """An input for `to_graph`."""
         return ir.Value(name=self._names.fresh(hint))
 
-    def to_graph(
-        self, hint: str, inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]
-    ) -> ir.Graph:
-        return ir.Graph(inputs, outputs, nodes=self.nodes, name=self._names.fresh(hint))
+    def to_graph(self, inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> ir.Graph:
+        return ir.Graph(inputs, outputs, nodes=self.nodes, name=self._names.fresh("step"))
 
     def _append(self, node: ir.Node) -> None:
         self.nodes.append(node)
