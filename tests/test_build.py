@@ -127,3 +127,9 @@ def test_mistakes_are_caught_while_building(action, message):
     g.input("x", onnx.TensorProto.FLOAT, ["B", "T", 2])
     with pytest.raises((ValueError, KeyError), match=message):
         action(g)
+
+
+@pytest.mark.parametrize("pad_value", [np.nan, 0.5, 300])
+def test_constant_that_its_type_cannot_hold(pad_value):
+    with pytest.raises(ValueError, match="does not fit the type uint8"):
+        build.sequence_pad(build.Graph(), np.zeros(2, np.uint8), [0, 2], pad_value=pad_value)

@@ -148,7 +148,11 @@ def as_value(g: Writer, tensor: Tensor, dtype: ir.DataType | None = None) -> ir.
         return g[tensor]
     if dtype is None:
         return g.constant(tensor)
-    return g.constant(np.asarray(tensor).astype(dtype.numpy()))
+    with np.errstate(invalid="ignore"):
+        array = np.asarray(tensor).astype(dtype.numpy())
+    if dtype.is_integer() and not np.array_equal(array, tensor):
+        raise ValueError(f"{tensor} does not fit the type {dtype.name.lower()}")
+    return g.constant(array)
 
 
 def as_tuple(outputs: ir.Value | tuple[ir.Value, ...]) -> tuple[ir.Value, ...]:

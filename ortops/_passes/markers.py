@@ -58,9 +58,7 @@ def kept_flags(g: Graph, marker: Input) -> ir.Value:
     elif marker.polarity in (Polarity.PADS, Polarity.ADDS):
         is_padding = cast(g, value, ir.DataType.BOOL)
     else:
-        flags = as_flags(g, value, "mask")
-        assert flags is not None
-        return flags
+        return as_flags(g, value, "mask")
     if marker.polarity is Polarity.ADDS:
         is_positive = g.op("Greater", cast(g, value, ir.DataType.FLOAT), 0.0)
         message = "ortops: the model adds its mask to its scores, so it must be 0 or negative"
