@@ -1,19 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake csrc -type f)
 CPP := $(shell find csrc tests/native benchmarks docs -name "*.cc" -o -name "*.h" -o -name "*.c")
 export ORT_DISABLE_TELEMETRY := 1
 # Or each process that a test starts would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs windows-wheel benchmark benchmark-padding benchmark-tagger benchmark-crfsuite
+.PHONY: demo test test-slow lint docs windows-wheel benchmark benchmark-padding benchmark-tagger benchmark-crfsuite
 
 demo: $(VENV)/ready
 	$(BIN)/python models/lac.py "李明去年在上海交通大学学习计算机科学"
 
 test: $(VENV)/ready
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/ready-slow
+	$(PYTEST) -m slow
 
 lint: $(VENV)/ready-lint
 	$(BIN)/ruff check .

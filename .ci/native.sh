@@ -50,7 +50,7 @@ EOF
 
 # CMake alone, the exported symbols, and a host with no Python.
 step_library() {
-  configure library
+  configure library -DCMAKE_CXX_COMPILER=g++ # As the package's build names it, for the cache.
   compile library ortops
   check_symbols "$BUILD/library/libortops.so"
   check_c_host "$BUILD/library/libortops.so"
@@ -77,7 +77,9 @@ with_address_sanitizer() {
 # Under AddressSanitizer and UBSan, on every instruction set: the fast paths, the op model and every
 # case table. The same build serves step_fuzz_kernels.
 step_address() {
-  configure address -DORTOPS_TESTS=ON -DORTOPS_EMULATE_512=ON -DORTOPS_FUZZER=ON \
+  local emulate=ON
+  if grep -q avx512dq /proc/cpuinfo; then emulate=OFF; fi
+  configure address -DORTOPS_TESTS=ON -DORTOPS_EMULATE_512=$emulate -DORTOPS_FUZZER=ON \
     -DORTOPS_SANITIZE=address,undefined -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
     -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth"
   compile address all

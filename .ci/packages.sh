@@ -27,21 +27,21 @@ install_wheel() {
   install "$BUILD/env$1/bin" "$(echo "$BUILD"/dist/repaired/*.whl)[test]" "${@:2}"
 }
 
-# The tests that need torch, Ray or Node ran in the step "tests".
+# test_wheel PYTHON MARKS. The other tests do not depend on these versions.
 test_wheel() {
   "$BUILD/env$1/bin/pip" list 2>/dev/null | grep -E '^(numpy|onnx)'
-  "$BUILD/env$1/bin/pytest" -q -r fE -p no:cacheprovider | tail -n 30
+  "$BUILD/env$1/bin/pytest" -q -r fE -p no:cacheprovider -m "$2" | tail -n 30
 }
 
 step_oldest() {
   install_wheel 3.10 onnxruntime==1.18.0 onnx==1.19.0 onnx-ir==1.2.0 numpy==1.26.0 ml-dtypes==0.5.0 protobuf==4.25.1 \
     tokenizers==0.20.0
-  test_wheel 3.10
+  test_wheel 3.10 "not slow or opsets"
 }
 
 # Also without onnxruntime-extensions.
 step_newest() {
   install_wheel 3.13
   "$BUILD/env3.13/bin/pip" uninstall -q -y onnxruntime-extensions
-  test_wheel 3.13
+  test_wheel 3.13 "not slow"
 }

@@ -1,5 +1,7 @@
 import gc
 import os
+import re
+import sys
 from pathlib import Path
 
 # Newer ONNX Runtimes report to Microsoft from every process.
@@ -20,13 +22,44 @@ hypothesis.settings.load_profile("seeded")
 onnxruntime.set_default_logger_severity(4)  # Expected failures would flood the log.
 
 
+class _OptionsThatDoNotSpin(onnxruntime.SessionOptions):
+    def __init__(self):
+        super().__init__()
+        self.add_session_config_entry("session.intra_op.allow_spinning", "0")
+
+
+# So do those of a session.
+onnxruntime.SessionOptions = _OptionsThatDoNotSpin
+
+
+def _is_quick(config):
+    return config.getoption("markexpr").startswith("not slow")
+
+
+def pytest_configure(config):
+    if _is_quick(config):  # onnxruntime-extensions would spend seconds importing these.
+        sys.modules.update(torch=None, transformers=None)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Merely importing a file that is all extras takes seconds."""
+    if _is_quick(config) and collection_path.match("test_*.py"):
+        source = collection_path.read_text(encoding="utf-8")
+        return bool(re.search(r"^pytestmark = .*mark\.extras", source, re.M)) or None
+    return None
+
+
 def pytest_collection_modifyitems(items):
     """Puts the long tests first and the case tables last, so that the workers finish together."""
+    for item in items:
+        marks = {mark.name for mark in item.iter_markers()}
+        if marks & {"extras", "opsets"} or "shared_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
     def turn(item):
-        if item.get_closest_marker("extras"):
-            return 0
-        return 2 if item.path.name == "test_cases.py" else 1
+        if item.path.name == "test_cases.py":
+            return 2
+        return 0 if item.get_closest_marker("slow") else 1
 
     items.sort(key=turn)
 

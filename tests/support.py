@@ -143,8 +143,6 @@ def _through_float(model, feed):
 def threads(count):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = count
-    # Idle threads would take the cores from the other tests.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return options
 
 

@@ -154,4 +154,5 @@ def _varies_alone(each: Input, axis: int, sizes: Sizes) -> bool:
     if dim is not None or not sizes:
         return True
     is_features = each.kind == "f" and axis == len(each.shape) - 1
-    return axis in (1, 2) and not is_features and sizes[each.name][axis] > 1
+    is_column = each.shape[2:] == () and sizes[each.name][axis] == 1
+    return axis in (1, 2) and not is_features and not is_column

@@ -48,6 +48,7 @@ def signature_of_sample(sample: Arrays, batch: int | None, time_major: bool) -> 
     """For a model that has no graph yet. `batch` is None for one sequence with no such axis."""
     sized = [Input(name, array.dtype, array.shape) for name, array in sample.items()]
     inputs = [x.but(role=_role_by_name(x), shape=(None,) * len(x.shape)) for x in sized]
+    inputs = [x.but(role=Role.MASK) if _is_for_pairs(sample[x.name]) else x for x in inputs]
     inputs = _with_data(inputs)
     if batch is None:
         return _with_facts_of(_with_axes(inputs, sample, False, 1), sample)
@@ -60,6 +61,12 @@ def signature_of_sample(sample: Arrays, batch: int | None, time_major: bool) -> 
     if sample[main.name].shape[time_major] != batch:
         time_major = not time_major
     return _with_facts_of(_with_axes(inputs, sample, time_major, 2, main), sample)
+
+
+def _is_for_pairs(array: np.ndarray) -> bool:
+    """Flags [B,T,T], such as the edges of a tree, whose last two axes have to change together."""
+    is_square = array.ndim == 3 and array.shape[1] == array.shape[2] > 1
+    return is_square and array.dtype.kind != "f" and bool(np.isin(array, (0, 1)).all())
 
 
 def as_marker(graph: ir.Graph, value: ir.Value, role: Role, like: Input) -> Input:

@@ -30,6 +30,7 @@ _TEXTS = (
     "Call Kenji at noon.",
     "李明去年在上海学习 at 9:30!",
 )
+_LARGE_BYTES = 2**20
 _MADE_UP_LENGTHS = (6, 9, 4)
 
 
@@ -51,13 +52,18 @@ class Verification:
 
     def findings(self, inputs: Sequence[Path], expected: Sequence[Path]) -> Iterator[Finding]:
         """One graph or session at a time is in memory."""
-        gc.collect()  # A graph is full of cycles, which keep its weights in memory.
         cases, problems = self._inspect(inputs, expected)
         yield from (Finding("problem", text) for text in problems)
+
+        def free_graphs() -> None:
+            """Their cycles keep what they hold in memory. With torch loaded, this takes seconds."""
+            if self.path.stat().st_size > _LARGE_BYTES:
+                gc.collect()
+
         for backend in sessions.BACKENDS:
-            gc.collect()
+            free_graphs()
             yield from self._on_backend(backend, cases)
-        gc.collect()
+        free_graphs()
         if cases:
             yield from self._laws(cases)
         else:

@@ -72,6 +72,7 @@ def test_convert(cli):
     assert cli("verify a.onnx --inputs words.npz")[0] == 0
 
 
+@pytest.mark.slow
 def test_both_entry_points():
     program = shutil.which("ortops", path=sysconfig.get_path("scripts"))
     for command in ([sys.executable, "-m", "ortops"], [program]):

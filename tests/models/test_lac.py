@@ -46,6 +46,7 @@ def test_sentence_argument(tmp_path):
     assert (tmp_path / "lac.onnx").is_file()
 
 
+@pytest.mark.slow
 def test_file_and_standard_input(tmp_path):
     text = f"{SENTENCE}\r\n\r\n\r\n {SENTENCE}"
     (tmp_path / "in.txt").write_bytes(text.encode("utf-16"))
@@ -59,6 +60,7 @@ def test_file_and_standard_input(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_progress_bar_on_a_terminal(tmp_path):
     termios, fcntl = pytest.importorskip("termios"), pytest.importorskip("fcntl")
     screen, terminal = os.openpty()
@@ -69,6 +71,7 @@ def test_progress_bar_on_a_terminal(tmp_path):
         assert b"1 sentences" in shown.read(4096)
 
 
+@pytest.mark.slow
 def test_bad_files(tmp_path):
     (tmp_path / "gbk.txt").write_bytes(SENTENCE.encode("gbk"))
     for name, message in (
@@ -83,6 +86,7 @@ def test_bad_files(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_model_is_never_saved_over_the_text(tmp_path):
     (tmp_path / "a.txt").write_text(SENTENCE, encoding="utf-8")
     done = lac(tmp_path, "-f", "a.txt", "-o", "./a.txt")

@@ -63,18 +63,21 @@ def test_backend(op, case, backend):
     check_on(backend, op, case)
 
 
+@pytest.mark.opsets
 @cases(lambda op, case: not case.is_bulk)
 @pytest.mark.parametrize(("how", "opset"), [("portable", 13), ("fallback", 13), ("fallback", 21)])
 def test_standard_ops_in_other_opsets(op, case, how, opset):
     check_on(how, op, case, opset=opset)
 
 
+@pytest.mark.opsets
 @cases(lambda op, case: not case.is_bulk)
 @pytest.mark.parametrize("backend", BACKENDS, indirect=True)
 def test_static_shapes(op, case, backend):
     check_on(backend, op, case, shapes=[x is not None and x.shape for x in case.inputs])
 
 
+@pytest.mark.opsets
 @cases(lambda op, case: case.is_good and not case.is_bulk)
 def test_fallback_with_known_ranks(op, case):
     check_on("fallback", op, case, shapes=[x is not None and [None] * x.ndim for x in case.inputs])

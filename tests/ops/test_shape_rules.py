@@ -10,6 +10,7 @@ from tests.cases import TABLES
 from tests.support import one_node, threads
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", TABLES)
 @given(st.data())
 def test_inferred_shapes_agree_with_real_outputs(op, data):

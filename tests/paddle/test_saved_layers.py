@@ -77,7 +77,7 @@ def test_with_padding_equals_paddle_everywhere(major, title, tmp_path):
             assert_same([got], [wanted], tolerance if wanted.dtype.kind == "f" else 0)
 
 
-@both_formats
+@pytest.mark.parametrize("major", [pytest.param(2, marks=pytest.mark.slow), 3])
 @pytest.mark.parametrize("title", [title for title in TAGGERS if title not in STAY_PADDED])
 def test_without_padding_equals_paddle(major, title, tmp_path):
     with warnings.catch_warnings():
@@ -96,6 +96,7 @@ def test_without_padding_equals_paddle(major, title, tmp_path):
         assert_same(session.run(None, feed), expected, 1e-4)
 
 
+@pytest.mark.slow
 @both_formats
 @pytest.mark.parametrize(("title", "reason"), STAY_PADDED.items())
 def test_padding_stays_where_it_must(major, title, reason, tmp_path):
@@ -150,6 +151,7 @@ def test_reference_programs(major, network, shared_data):
         assert_same(session.run(None, feed), expected, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("title", ["bigru_crf", "wordtag"])
 def test_every_back_end_and_host(title, backend, tmp_path):
     model = ortops.paddle.convert(saved(tmp_path, 3, title))
@@ -158,6 +160,7 @@ def test_every_back_end_and_host(title, backend, tmp_path):
     assert_same(stock_session(ortops.embed_fallback(model)).run(None, feed), expected, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("title", ["wordtag", "ernie_bilstm_crf", "ernie_crf_pad_1", "bilstm"])
 def test_any_input_gives_what_the_padded_model_gives(title, tmp_path):
     folder = saved(tmp_path, 3, title)
@@ -177,6 +180,7 @@ def test_any_input_gives_what_the_padded_model_gives(title, tmp_path):
         assert_same(packed.run(None, feed), padded.run(None, feed), 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_padding", [False, True])
 @pytest.mark.parametrize("shape", [(0, 4), (2, 0), (0, 0), (2, 3)])
 @pytest.mark.parametrize("title", ["bilstm", "ernie_crf_mask"])
@@ -314,6 +318,7 @@ def test_huge_tensor_is_not_computed(tmp_path):
         ortops.paddle.convert(edit_json(saved(tmp_path, 3, "gru"), spoil))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on memory")
 def test_oversized_files_under_a_memory_cap(tmp_path):
     folders = [tmp_path / name for name in "abcd"]

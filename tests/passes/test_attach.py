@@ -229,6 +229,7 @@ def test_external_data_moves_with_the_model(tmp_path, backend):
     assert_same(stock_session(onnx.load(folder / "m.onnx")).run(["path", "score"], FEED), EXPECTED)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not os.environ.get("ORTOPS_LARGE"), reason="needs 12 GB of memory; set ORTOPS_LARGE=1"
 )

@@ -43,6 +43,7 @@ def command(*arguments, given="", status=0):
     return done.stdout.decode(), done.stderr.decode()
 
 
+@pytest.mark.slow
 def test_attach_with_external_data(folder):
     source = save_external(encoder(), folder / "编码器 1.onnx", location="权重 w")
     labels = folder / "标签.txt"
@@ -62,6 +63,7 @@ def test_attach_with_external_data(folder):
     assert not list(folder.glob(".ortops-*"))
 
 
+@pytest.mark.slow
 def test_convert(folder):
     paddle = shutil.copytree(DATA / "paddle_programs" / "unpad_gru_crf", folder / "模型")
     crfsuite = shutil.copy(DATA / "places.crfsuite", folder / "地名 1.crfsuite")
@@ -70,6 +72,7 @@ def test_convert(folder):
         assert ortops.session(folder / "öut.onnx").get_outputs()
 
 
+@pytest.mark.slow
 def test_chinese_through_pipes(folder):
     table = np.zeros_like(toys.table_of("wordpiece"))
     table[:, 0] = 1

@@ -30,6 +30,7 @@ def requests():
     return [request(number) for number in range(24)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
 def test_eight_threads_each_get_their_own_answer(mode, backend, requests):
     options = threads(2)
@@ -74,6 +75,7 @@ def test_io_binding_with_a_bound_buffer(backend, requests):
         expect(outputs, expected, backend)
 
 
+@pytest.mark.slow
 @linux_only
 def test_memory_is_flat_over_many_calls(backend):
     calls = 100_000 if os.environ.get("ORTOPS_LARGE") else 20_000
@@ -92,6 +94,7 @@ print(resident_megabytes() - before)
     assert bytes_per_call < 10
 
 
+@pytest.mark.slow
 @linux_only
 def test_many_sessions_and_a_clean_exit(backend):
     source = """
@@ -109,6 +112,7 @@ print(resident_megabytes() - before)
     assert float(python(PRELUDE + source, backend, fresh=True)) < 16
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_worker_processes(method, backend):
@@ -122,6 +126,7 @@ with multiprocessing.get_context(sys.argv[2]).Pool(2, exec, [HIDE_TORCH]) as poo
     assert python(PRELUDE + source, backend, method) == "[0, 1, 2, 3]\n"
 
 
+@pytest.mark.slow
 @linux_only
 def test_running_out_of_memory_is_an_error(backend):
     source = """
@@ -221,6 +226,7 @@ def test_ray_example(tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not os.environ.get("ORTOPS_LARGE"), reason="needs 12 GB of memory; set ORTOPS_LARGE=1"
 )

@@ -293,3 +293,15 @@ def test_only_our_own_words_are_printed(capfd):
     with pytest.warns(UserWarning, match="encoder itself reads the padding, at LSTM") as caught:
         export(tagger(lets_padding_in), batch(5, 3))
     assert caught[-1].filename == __file__
+
+
+def test_input_for_pairs_of_steps():
+    def edges(mask):
+        return (mask[:, None] & mask[..., None]).long().tril()
+
+    model = tagger(
+        lambda self, ids, mask, tree: self.crf.decode(tree.float() @ self.embed(ids), mask)
+    )
+    ids, mask = batch(5, 3)
+    exported = export(model, (ids, mask, edges(mask)))
+    assert decoded(exported, MASK, ids=IDS, tree=edges(MASK)) == model(IDS, MASK, edges(MASK))

@@ -46,6 +46,7 @@ def test_marginals_over_100000_steps(spread, instruction_set):
     np.testing.assert_allclose(log_partition, totals.sum(), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_long_constrained_marginals_match_the_reference(backend):
     labels = ["O", "B-a", "I-a", "B-b", "I-b"]
     rng = np.random.default_rng(1)
