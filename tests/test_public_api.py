@@ -73,8 +73,8 @@ def find(dotted_name):
     """A function, class or constant that its module exports, or a method, inherited or not."""
     item = ortops
     for name in dotted_name.split(".")[1:]:
-        # These two are imported only on demand.
-        if inspect.ismodule(item) and name not in ("paddle", "torch"):
+        # These are imported only on demand.
+        if inspect.ismodule(item) and name not in ("crfsuite", "paddle", "torch"):
             assert name in item.__all__
         item = getattr(item, name)
     return item

@@ -75,7 +75,7 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
             _write_with_data(model, draft, Path(path), data_mode, undo)
         else:
             draft.write_bytes(to_proto(model).SerializeToString())
-        draft.chmod(mode if target.exists() else data_mode)
+        _set_mode(draft, mode if target.exists() else data_mode)
         try:
             os.replace(draft, target)
         except PermissionError as error:
@@ -83,6 +83,11 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
             raise PermissionError(
                 f"cannot write {path}: {error.strerror}; perhaps {cause}"
             ) from None
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    if stat.S_IMODE(path.stat().st_mode) != mode:  # Some file systems refuse any chmod.
+        path.chmod(mode)
 
 
 def _is_external(tensor: ir.TensorProtocol) -> bool:
@@ -102,7 +107,7 @@ def _write_with_data(
     data = draft.with_name(name)
     if not data.exists() or not data.stat().st_size:
         return  # Every tensor was small.
-    data.chmod(mode)
+    _set_mode(data, mode)
 
     @undo.callback
     def remove_unless_in_use() -> None:

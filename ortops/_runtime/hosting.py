@@ -55,7 +55,7 @@ def open_session(
         options.enable_mem_pattern = False
     providers = _or_cpu(providers)
     has_our_kernels = kernels.PRIVATE_DOMAIN in domains
-    if unchanged is None:
+    if unchanged is None and weight_bytes(model) >= _FEW_BYTES:
         with cleaning_up_first():
             if files := _temporary_files(model, options):
                 temporary = TemporaryExtensionsSession if has_our_kernels else TemporarySession
@@ -92,8 +92,6 @@ def _temporary_files(model: ir.Model, options: onnxruntime.SessionOptions) -> Te
     """None if the model is better passed as bytes."""
     if not fits_one_file(model):
         return TemporaryModel(model)
-    if weight_bytes(model) < _FEW_BYTES:
-        return None
     if options.optimized_model_filepath:
         return None  # The saved model would refer to the temporary data file.
     if any(isinstance(tensor, ir.ExternalTensor) for tensor in tensors_of(model)):
