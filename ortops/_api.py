@@ -24,7 +24,9 @@ from ortops._passes.constants import check_constant_weights
 from ortops._passes.infer import without_weights
 from ortops._passes.opset import settle_our_version
 from ortops._passes.prepare import prepare
+from ortops._passes.report import Report
 from ortops._runtime.missing_types import fill_types_if_possible, prepare_for_bodies
+from ortops._verify.order import mixes_rows
 from ortops._verify.padding import remove_padding_in_place
 
 
@@ -90,8 +92,20 @@ def attach_crf(model: ModelLike, transition: ArrayLike | None, **options: Any) -
     """
     chosen = AttachOptions(**options)
     loaded = load(model)
-    attach(loaded, transition, chosen, fill_types_if_possible).report.log()
+    attach_in_place(loaded, transition, chosen).log()
     return to_proto(loaded)
+
+
+def attach_in_place(
+    model: ir.Model, transition: ArrayLike | None, options: AttachOptions
+) -> Report:
+    attached = attach(model, transition, options, fill_types_if_possible)
+    if attached.is_order_assumed and mixes_rows(model, attached.outputs["score"]):
+        raise ValueError(
+            "nothing names the emission's axes, and the model reads along the first. Pass "
+            "time_major=True (--time-major) if it is [T,B,K], or time_major=False (--no-time-major)"
+        )
+    return attached.report
 
 
 def remove_padding(
@@ -101,11 +115,13 @@ def remove_padding(
     lengths: str | None = None,
     add_inputs: bool = False,
     as_if_alone: bool = False,
+    invert_mask: bool | None = None,
 ) -> onnx.ModelProto:
     """The same model, with the same inputs and outputs, working on the real tokens only.
 
     Per-token outputs hold 0 in the padding. `mask` or `lengths` names the tensor that marks the
-    steps to keep; left out, it is the model's own. `add_inputs` adds one that the model lacks.
+    steps to keep; left out, it is the model's own. `add_inputs` adds one that the model lacks, and
+    `invert_mask` is as for `attach_crf`.
     The result has been compared with the original; if they differ, this raises ValueError.
 
     For a model that lets padding into its results, `as_if_alone` makes each row give what that
@@ -113,6 +129,11 @@ def remove_padding(
     """
     loaded = load(model)
     remove_padding_in_place(
-        loaded, mask=mask, lengths=lengths, add_inputs=add_inputs, as_if_alone=as_if_alone
+        loaded,
+        mask=mask,
+        lengths=lengths,
+        add_inputs=add_inputs,
+        as_if_alone=as_if_alone,
+        invert_mask=invert_mask,
     ).report.log()
     return to_proto(loaded)

@@ -36,7 +36,7 @@ def add_attach_flags(parser: argparse.ArgumentParser) -> None:
                 dest=field.name,
                 action="store_false",
                 default=field.default,
-                help=f"See {flag}." if metavar else doc,
+                help=f"See {flag}." if metavar else "Leave out the model's own outputs.",
             )
 
 

@@ -6,6 +6,7 @@ import argparse
 import dataclasses
 from pathlib import Path
 
+from ortops._api import attach_in_place
 from ortops._cli._attach_flags import add_attach_flags, attach_options
 from ortops._cli._common import (
     add_output_arguments,
@@ -15,8 +16,6 @@ from ortops._cli._common import (
     write_output,
 )
 from ortops._labels.reading import labels_file, read_labels
-from ortops._passes.attach import attach
-from ortops._runtime.missing_types import fill_types_if_possible
 from ortops._signature.tokenizer import tokenizer_file
 from ortops._weights.crf_layer import read_transition
 from ortops._weights.files import weight_file
@@ -63,5 +62,5 @@ def run(arguments: argparse.Namespace) -> None:
         print(one_line(f"transition: {source}"))
 
     options = dataclasses.replace(options, labels=labels)
-    print_report(attach(model, transition, options, fill_types_if_possible).report)
+    print_report(attach_in_place(model, transition, options))
     write_output(model, arguments, also_read=also_read)

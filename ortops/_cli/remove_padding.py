@@ -20,6 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--add-inputs", action="store_true", help="Add it as an input if the model lacks it."
     )
     parser.add_argument(
+        "--invert-mask",
+        action=argparse.BooleanOptionalAction,
+        help="The mask is 0 at the steps to keep. Left out, the graph tells.",
+    )
+    parser.add_argument(
         "--as-if-alone",
         action="store_true",
         help="If the model lets padding in, make each row give what that sequence gives alone.",
@@ -34,6 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
         lengths=arguments.lengths,
         add_inputs=arguments.add_inputs,
         as_if_alone=arguments.as_if_alone,
+        invert_mask=arguments.invert_mask,
         threads=1,
     )
     removal.report.add("speed-up", removal.speed_up())

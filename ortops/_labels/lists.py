@@ -25,7 +25,7 @@ def one_label_a_line(text: str, source: str) -> str:
 def _from_one_line(line: str) -> list[str] | None:
     if match := _BRACKETED_LIST.fullmatch(line):
         line = match["items"]
-    separator = next((each for each in "\t,;" if each in line), None)
+    separator = next((each for each in "\t,;|" if each in line), None)
     parts = [part.strip() for part in line.split(separator) if part.strip()]
     is_table_row = any(as_id(part) is not None or part.lower() in _HEADINGS for part in parts)
     if len(parts) < 2 or is_table_row:

@@ -19,6 +19,7 @@ Labels = Iterable[str] | Mapping[Any, Any] | str | os.PathLike
 
 # JSON, or what Python prints, perhaps after a variable's name.
 _LITERAL = re.compile(r"""\s*(?:\w+\s*[:=]\s*)?(?P<value>(?:[{\[]\s*["'{]|\{\s*\d+\s*:).*)""", re.S)
+_PRINTED_ARRAY = re.compile(r"\s*\[('[^']*'\s*)+\]\s*")
 _ID = "(id|idx|ix|index|i)s?"
 _LABEL = "(label|tag)s?"
 _LABELS_KEY = re.compile(
@@ -62,6 +63,8 @@ def _from_file(path: Path) -> list[Any]:
     if "\0" in text:
         raise ValueError(f"{path} holds a NUL character, so it is not UTF-8 text; save it as that")
     source = str(path)
+    if _PRINTED_ARRAY.fullmatch(text):  # Python would join its strings.
+        text = re.sub(r"'\s+'", "', '", text)
     literal = _LITERAL.fullmatch(text)
     if path.suffix.lower() != ".json" and not literal:
         return labels_in_text(one_label_a_line(text, source), source)

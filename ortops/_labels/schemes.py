@@ -172,7 +172,7 @@ def _known_scheme(scheme: str) -> str:
 
 def _remedy(reading: _Parsed, scheme: str | None) -> str:
     odd = reading.misfits
-    if all(map(_PLACEHOLDER.fullmatch, odd)):
+    if not reading.parts and all(map(_PLACEHOLDER.fullmatch, odd)):
         return (
             "These are the placeholders of a config that was saved without real labels; "
             "give the labels that the model was trained with, in the order of their ids"

@@ -26,6 +26,7 @@ _LABEL_HEADINGS = [
 ]
 _PLAIN_HEADING = re.compile(r"((ner|bio)[ _]?)?(label|tag|class)(s|es|[ _]?names?)?", re.IGNORECASE)
 _NAMES_THE_LIST = re.compile(r"labels|tags|classes|(label|tag)[ _]?(list|set)", re.IGNORECASE)
+_AFTER_A_LABEL = re.compile(r"(?<=\w)(\s+# .*|[,;])$")
 _ID_HEADING = re.compile(r"(.*[ _]|label|tag|class)?(id|idx|index)")
 
 
@@ -187,7 +188,7 @@ def _label_column(rows: Sequence[_Line], id_column: int, source: str) -> int:
 def _from_table_without_ids(table: list[_Line], source: str) -> list[str] | None:
     for at, row in enumerate(table):
         column = _label_heading(row.cells)
-        if column is not None and len(row.cells) > 1:
+        if column is not None and len(row.cells) > 1 and misfits(row.cells[:1]):
             return [cell for below in table[at + 1 :] if (cell := below.cell(column))]
     if all(len(row.filled) == 1 for row in table):  # Separators with nothing after them.
         return _from_lines([_Line(row.number, "".join(row.cells)) for row in table], source)
@@ -210,6 +211,8 @@ def _from_lines(rows: list[_Line], source: str) -> list[str]:
         if pattern is _ID_LAST and not is_pure_table and _is_plain_list(lines):
             break  # The numbers are part of the types, as in "B-Type 1".
         return _from_numbered_lines(rows, matches, source)
+    bare = [_AFTER_A_LABEL.sub("", line) for line in lines]
+    lines = [old if misfits([new]) else new for old, new in zip(lines, bare, strict=True)]
     return _without_heading(lines, [row.number for row in rows], source)
 
 

@@ -37,6 +37,24 @@ def named_marker(
     return as_marker(graph, value, role, like)
 
 
+def with_polarity(marker: Input, invert: bool | None) -> Input:
+    if marker.role not in FLAGS:
+        if invert:
+            raise ValueError("invert_mask needs a mask; name one with mask= (--mask)")
+        return marker
+    if invert is False:
+        return marker.but(polarity=Polarity.KEEPS)
+    if invert and marker.polarity is not Polarity.ADDS:
+        return marker.but(polarity=Polarity.PADS)
+    if marker.polarity is None:
+        raise ValueError(
+            f"cannot tell which steps the mask {marker.name!r} keeps. If it is 0 at those, as "
+            "PyTorch's padding masks and additive masks are, pass invert_mask=True "
+            "(--invert-mask). If it is 0 at the padding, pass invert_mask=False (--no-invert-mask)"
+        )
+    return marker
+
+
 def kept_flags(g: Graph, marker: Input) -> ir.Value:
     """True at the steps [B,T] that a mask keeps, or ids from which the model makes its own."""
     value = g[marker.name]

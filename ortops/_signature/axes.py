@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
-from ortops._graph.shapes import Shape
+from ortops._graph.shapes import Shape, shape_of
 from ortops._graph.walk import RECURRENCES, stored_behind
 from ortops._signature.inputs import BATCH, FLAGS, STEPS, Input, Role
 from ortops._signature.names import is_chosen, time_major_by_names
@@ -31,7 +31,10 @@ def followed_axis(graph: ir.Graph, starts: Mapping[ir.Value, int]) -> dict[ir.Va
 
 def _axis_after(node: ir.Node, index: int, axis: int) -> int | None:
     if node.op_type == "Gather":
-        return axis if index == 1 and node.attributes.get_int("axis", 0) == 0 else None
+        is_lookup = index == 1 and node.attributes.get_int("axis", 0) == 0
+        picks = node.inputs[1]
+        is_sorting = index == 0 and picks is not None and len(shape_of(picks) or ()) == 1
+        return axis if is_lookup or is_sorting else None
     if index > 0:
         return None
     if node.op_type == "Transpose":

@@ -17,7 +17,7 @@ from ortops._graph.walk import dependents, fed_inputs, stored_behind
 from ortops._signature.inputs import Polarity, Role
 from ortops._signature.uses import KEEP_NUMBERS, role_of_port, uses_of
 
-_NEVER = -1000  # A score that is lower by this much counts for nothing.
+_NEVER = -50  # A score that is lower by this much counts for nothing.
 _MASK_TRIALS = {Polarity.KEEPS: 0, Polarity.PADS: 1, Polarity.ADDS: -10_000}  # At the padding.
 _USUAL_PAD_IDS = (0, 1)
 
@@ -84,6 +84,8 @@ def _hidings(graph: ir.Graph, source: ir.Value, trials: Iterable[float]) -> Iter
             yield from _at_activation(node.op_type, operands)
         else:
             formula, neutral = _FORMULAS[node.op_type]
+            if node.op_type == "Sub" and operands[0] is None:
+                neutral = 1  # The width less a count of steps counts the other steps.
             operands = [neutral if each is None else each for each in operands]
             if len(operands) <= 3 and not any(each is None for each in operands):
                 with np.errstate(invalid="ignore"):

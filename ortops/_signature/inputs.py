@@ -92,7 +92,7 @@ class Input:
     def laid_out(self, grid: np.ndarray) -> np.ndarray:
         """An array [B,T] in this input's order of axes, with a size of 1 along any others."""
         if BATCH not in self.axes:
-            (grid,) = grid
+            grid = grid[0]  # All rows share it.
         widened = grid.reshape(grid.shape + (1,) * (len(self.axes) - grid.ndim))
         return np.moveaxis(widened, range(grid.ndim), self._grid_axes())
 

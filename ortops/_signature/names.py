@@ -45,6 +45,12 @@ def may_mark_padding(name: str) -> bool:
     return "pad" in name.lower().rpartition("/")[2]
 
 
+def keeps_by_custom(name: str) -> bool:
+    """Under any other name, such as plain "mask", both polarities are common."""
+    is_berts = _words(name)[-2:] in (["attention", "mask"], ["input", "mask"])
+    return is_berts or role_by_name(name) is Role.FIRST_PIECES
+
+
 def is_chosen(dim: Dim) -> bool:
     """Whether a person has named the axis."""
     return isinstance(dim, str) and not _MADE_UP.fullmatch(dim)

@@ -183,10 +183,11 @@ def _polarity(graph: ir.Graph, mask: ir.Value) -> Polarity | None:
         return Polarity.PADS if is_named_for_padding else None
     if list(found) == [Polarity.KEEPS]:
         return Polarity.KEEPS
-    # Without padding, an additive mask is all 0, and would pass for a batch with no steps.
-    may_be_additive = mask.dtype and mask.dtype.is_floating_point() and any(uses.uses_of(mask))
-    is_doubtful = is_named_for_padding or may_be_additive or uses.tables_of(mask)
-    return None if is_doubtful else Polarity.KEEPS
+    if not any(uses.uses_of(mask)):  # It is for a decoder alone.
+        return None if is_named_for_padding else Polarity.KEEPS
+    # A float may be additive. Without padding it is then all 0, and would pass for no steps.
+    is_float = mask.dtype is not None and mask.dtype.is_floating_point()
+    return Polarity.KEEPS if names.keeps_by_custom(mask.name or "") and not is_float else None
 
 
 def _polarity_in_sample(mask: Input, array: np.ndarray, steps: int) -> Polarity | None:

@@ -12,7 +12,8 @@ def require_only_text(inputs: list[Input]) -> None:
     if [(x.role, set(x.axes)) for x in others] != [(Role.IDS, {BATCH, STEPS})]:
         raise ValueError(
             "a tokenizer gives one input of integer ids [B,T], and masks, lengths, token types and "
-            f"positions. Besides those, this model has {', '.join(repr(x.name) for x in others)}"
+            f"positions. Besides those, this model has {', '.join(repr(x.name) for x in others)}. "
+            "Name one that is such an input attention_mask, lengths, token_type_ids or position_ids"
         )
     for each in inputs:
         if each.role is Role.POSITIONS and each.first_position is None:

@@ -19,9 +19,9 @@ _RESERVED_POSITIONS = 2  # RoBERTa's table starts with two rows that no step has
 
 
 def uses_of(value: ir.Value) -> Iterator[tuple[ir.Node, int]]:
-    """The nodes that read its numbers, in any shape or type, and at which input."""
+    """The nodes that read its numbers, in any order, shape or type, and at which input."""
     for node, index in value.uses():
-        if node.op_type in KEEP_NUMBERS and index == 0:
+        if node.op_type in (*KEEP_NUMBERS, "Gather", "TopK") and index == 0:
             yield from uses_of(node.outputs[0])
         elif node.op_type not in ("Shape", "Size"):
             yield node, index

@@ -23,9 +23,12 @@ class Batch:
         assert self.signature.main is not None
         return self.signature.main
 
+    def sizes(self, axis: str) -> set[int]:
+        """One, unless the signature does not fit the arrays."""
+        return {self.arrays[x.name].shape[at] for x in self.signature for at in x.axes_of(axis)}
+
     def size(self, axis: str) -> int:
-        sizes = (self.arrays[x.name].shape[at] for x in self.signature for at in x.axes_of(axis))
-        return next(sizes, 1)
+        return max(self.sizes(axis), default=1)
 
     @property
     def rows(self) -> int:
@@ -162,9 +165,9 @@ def of_sample(signature: Signature, sample: Arrays) -> list[Batch]:
         return _of_packed(signature, offsets, sample)
     if signature.main is None or not sample[signature.main.name].size:
         return []
-    return [
-        Batch(with_likely_lengths(each, sample), sample) for each in signature.possible_orders()
-    ]
+    readings = [with_likely_lengths(each, sample) for each in signature.possible_orders()]
+    batches = [Batch(each, sample) for each in readings]
+    return [batch for batch in batches if len(batch.sizes(BATCH)) <= 1]
 
 
 def with_likely_lengths(signature: Signature, sample: Arrays) -> Signature:

@@ -14,7 +14,7 @@ import onnx_ir as ir
 from ortops._graph.load import load
 from ortops._graph.shapes import fits, show
 from ortops._runtime import sessions
-from ortops._signature.inputs import BATCH, STEPS, Role, Signature
+from ortops._signature.inputs import BATCH, FLAGS, STEPS, Role, Signature
 from ortops._signature.metadata import stored_text_settings
 from ortops._signature.reading import Arrays, declared, signature_of
 from ortops._tagger.feeding import feed_of_texts
@@ -40,7 +40,7 @@ class _Case:
     feed: Arrays
     signature: Signature
     references: dict[str, Arrays]  # The outputs to compare with, by where they come from.
-    is_random: bool = False  # Then the model need not take it.
+    is_guessed: bool = False  # Then the model need not take it.
 
 
 @dataclasses.dataclass
@@ -88,7 +88,7 @@ class Verification:
         return cases or _own_cases(model, signature), problems
 
     def _on_backend(self, backend: str, cases: list[_Case]) -> Iterator[Finding]:
-        """Drops a random case that the model does not take."""
+        """Drops a guessed case that the model does not take."""
         try:
             session = sessions.session(self.path, backend=backend)
         except ImportError as error:
@@ -98,8 +98,9 @@ class Verification:
             try:
                 outputs = run(session, case.feed)
             except Exception as error:  # ONNX Runtime's errors have no narrower base class.
-                if not case.is_random or case.references:
+                if not case.is_guessed or case.references:
                     raise ValueError(f"{backend} fails on {case.source}: {error}") from None
+                yield Finding("not tested", f"{case.source}, on which it fails: {error}")
                 cases.remove(case)
                 continue
             self.has_run = True
@@ -146,8 +147,13 @@ def _own_cases(model: ir.Model, signature: Signature) -> list[_Case]:
         feed = {**made_up(signature, kept).feed(), **from_text}
     except ValueError:
         return []
-    source = "built-in text" if from_text else "a made-up batch"
-    return [_Case(source, feed, signature, {}, is_random=not from_text)]
+    if from_text:
+        return [_Case("built-in text", feed, signature, {})]
+    if any(each.polarity is None for each in signature.having(*FLAGS)):
+        return []
+    has_own_axes = any(set(each.axes) - {BATCH, STEPS, None} for each in signature)
+    is_guessed = has_own_axes or signature.is_order_assumed or bool(signature.having(Role.OTHER))
+    return [_Case("a made-up batch", feed, signature, {}, is_guessed)]
 
 
 def _read_arrays(path: Path, names: list[str | None]) -> Arrays:

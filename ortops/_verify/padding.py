@@ -19,6 +19,7 @@ from ortops._ops.spec import DOMAIN
 from ortops._passes.check import infer_and_check
 from ortops._passes.extend import Graph
 from ortops._passes.fallback import embed_fallback
+from ortops._passes.markers import with_polarity
 from ortops._passes.padding.bound import Bound, bound_of, find_marker, padded_input, right_padded
 from ortops._passes.padding.own_bound import find_own_bound
 from ortops._passes.padding.packer import Outcome, Packer, plan_nodes
@@ -78,6 +79,7 @@ def remove_padding_in_place(
     lengths: str | None = None,
     add_inputs: bool = False,
     as_if_alone: bool = False,
+    invert_mask: bool | None = None,
     threads: int = 0,
 ) -> Removal:
     """`threads` are those of the sessions, where 0 is ONNX Runtime's choice."""
@@ -93,6 +95,7 @@ def remove_padding_in_place(
     g = Graph(model)
     signature = signature_of(model)
     marker = find_marker(g, model.graph, signature, mask, lengths, add_inputs)
+    marker = with_polarity(marker, invert_mask)
     if g[marker.name].is_graph_input():
         signature = signature.replacing(marker)
     bound = bound_of(g, marker)

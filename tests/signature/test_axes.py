@@ -41,3 +41,18 @@ def test_emission_of_a_time_major_model_that_nothing_tells():
     model = g.model(logits=g.op("Tile", x, g.op("Min", g.op("Shape", x), 1)))
     with pytest.raises(ValueError, match=r"which axis of 'logits'.*--time-major"):
         ortops.attach_crf(model, TRANSITION)
+
+
+@pytest.mark.parametrize("time_axis", [0, 1])
+def test_usual_order_is_refused_if_the_model_reads_along_the_first_axis(time_axis):
+    g = build.Graph()
+    x = g.op("Gather", TABLE, g.input("ids", np.int64, [None, None]))
+    g.input("mask", bool, [None, None])
+    model = g.model(logits=g.op("CumSum", x, time_axis))
+    if time_axis == 0:
+        with pytest.raises(ValueError, match=r"reads along the first.*time_major=True"):
+            ortops.attach_crf(model, TRANSITION)
+    attached = ortops.attach_crf(model, TRANSITION, time_major=True if time_axis == 0 else None)
+    feed = {"ids": IDS, "mask": MASK} if time_axis else {"ids": IDS.T.copy(), "mask": MASK.T.copy()}
+    expected = run("CrfDecoding", [TABLE[IDS].cumsum(1), TRANSITION, MASK.sum(1)])
+    assert_same(ortops.session(attached).run(["path", "score"], feed), expected, 1e-5)

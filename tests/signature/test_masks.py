@@ -49,6 +49,12 @@ def multiplies(g, x, mask):
     return g.op("Mul", x, as_float(g, mask))
 
 
+def counts_the_other_steps(g, x, mask):
+    width = g.op("Gather", g.op("Shape", mask), 1)
+    lengths = g.op("Sub", width, g.op("ReduceSum", mask, [1], keepdims=0))
+    return build.sequence_pad(g, *build.sequence_unpad(g, x, lengths))[0]
+
+
 def reads_it_oddly(g, x, mask):
     return g.op("Add", x, g.op("Sin", as_float(g, mask)))
 
@@ -78,6 +84,7 @@ READINGS = [
     (fills_where_set, "mask", ~MASK),
     (fills_where_set, "src_key_padding_mask", ~MASK),
     (multiplies, "pad_mask", MASK.astype("f")),
+    (counts_the_other_steps, "mask", (~MASK).astype("i8")),
 ]
 
 
@@ -105,6 +112,7 @@ def test_mask_of_ones_fails_where_the_model_adds_it():
     [
         (reads_it_oddly, "attention_mask", "f"),
         (reads_it_oddly, "key_padding_mask", "?"),
+        (reads_it_oddly, "mask", "i8"),
         (lambda g, x, mask: multiplies(g, x, g.op("Not", mask)), "mask", "?"),
     ],
 )
@@ -112,6 +120,8 @@ def test_polarity_that_nothing_tells_is_asked_for(use, name, dtype):
     model = encoder(use, name, dtype)
     with pytest.raises(ValueError, match=r"invert_mask=True.*invert_mask=False"):
         ortops.attach_crf(model, TRANSITION)
+    with pytest.raises(ValueError, match="invert_mask=True"):
+        ortops.remove_padding(model)
     model = ortops.attach_crf(model, TRANSITION, invert_mask=True)
     assert_same(decoded(model, {"input_ids": IDS, name: (~MASK).astype(dtype)}), EXPECTED)
 

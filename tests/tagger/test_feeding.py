@@ -22,7 +22,7 @@ def labels_of(g, logits, text, made=None, **options):
     return [word.label for word in ortops.Tagger(model, threads(1)).words([text])[0]]
 
 
-def by_position(rows, name_at, blank=None):
+def by_position(rows, name_at, blank=None, axes=AXES):
     """It says B-PER at one row of its table of positions."""
     table = np.tile(OUTSIDE, (rows, 1))
     table[name_at] = NAME
@@ -30,12 +30,16 @@ def by_position(rows, name_at, blank=None):
         table[blank] = 0
     g = build.Graph()
     nothing = g.op("Gather", 0 * table_of("wordpiece"), g.input("input_ids", np.int64, AXES))
-    return g, g.op("Add", nothing, g.op("Gather", table, g.input("position_ids", np.int64, AXES)))
+    return g, g.op("Add", nothing, g.op("Gather", table, g.input("position_ids", np.int64, axes)))
 
 
 @pytest.mark.parametrize(("blank", "first"), [(None, 0), (0, 1), (1, 2)])
 def test_positions_start_after_the_blank_row(blank, first):
     assert labels_of(*by_position(40, first + 2, blank), "a b c") == ["O", "B-PER", "O"]
+
+
+def test_positions_that_all_rows_share():
+    assert labels_of(*by_position(40, 2, axes=[1, "T"]), "a b c") == ["O", "B-PER", "O"]
 
 
 def test_positions_that_the_table_leaves_in_doubt():

@@ -20,6 +20,7 @@ from ortops._ops.crf._inputs import only_allowed
 from ortops._ops.spec import Bounds
 from ortops._passes.attach import decoder, padding_leaks, tag_count
 from ortops._passes.attach.emission import (
+    ASSUMED_ORDER,
     as_scores,
     axis_order,
     check_shape,
@@ -48,6 +49,7 @@ class Attached:
     marker: Input | None  # Of the steps that are decoded. It may be an inner tensor.
     signature: Signature
     outputs: dict[str, ir.Value]  # By their usual names.
+    is_order_assumed: bool  # Of the emission's axes.
 
 
 def attach(
@@ -102,7 +104,7 @@ def attach(
 
     signature = _store(model, signature, labels, options)
     report.add("inputs", signature.describe())
-    return Attached(report, weights, marker, signature, outputs)
+    return Attached(report, weights, marker, signature, outputs, reason == ASSUMED_ORDER)
 
 
 def _check_for_decoder(model: ir.Model, options: AttachOptions, report: Report) -> bool:

@@ -11,6 +11,8 @@ from ortops._signature.axes import followed_axis, recurrences_by_time
 from ortops._signature.inputs import BATCH, STEPS, Signature
 from ortops._signature.names import time_major_by_names
 
+ASSUMED_ORDER = "as is usual; --time-major says otherwise"
+
 
 def _quantizer_of(value: ir.Value) -> ir.Node | None:
     node = value.producer()
@@ -18,6 +20,8 @@ def _quantizer_of(value: ir.Value) -> ir.Node | None:
 
 
 def _may_hold_scores(value: ir.Value) -> bool:
+    if (node := value.producer()) and node.op_type == "CrfMarginals":
+        return False
     return value.dtype is None or value.dtype.is_floating_point() or bool(_quantizer_of(value))
 
 
@@ -44,7 +48,10 @@ def width_of(emission: ir.Value) -> int | None:
 def only_emission(graph: ir.Graph, possible: list[ir.Value], tags: int) -> ir.Value:
     fitting = [value for value in possible if width_of(value) in (None, tags)]
     if len(fitting) > 1:
-        raise ValueError(f"several outputs could be the emission; name one: {listed(fitting)}")
+        raise ValueError(
+            "several outputs could be the emission; name one with emission= (--emission): "
+            f"{listed(fitting)}"
+        )
     if not fitting:
         raise ValueError(
             f"no output is a float [B,T,{tags}] emission; name the tensor. "
@@ -89,7 +96,7 @@ def axis_order(
             f"cannot tell which axis of {listed([emission])} is the batch; pass time_major=True "
             "(--time-major) if it is [T,B,K], or time_major=False (--no-time-major)"
         )
-    return False, "as is usual; --time-major says otherwise", signature
+    return False, ASSUMED_ORDER, signature
 
 
 def _order_by_inputs(

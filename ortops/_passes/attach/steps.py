@@ -7,9 +7,9 @@ import onnx_ir as ir
 from ortops._graph.shapes import listed
 from ortops._passes.attach.options import AttachOptions
 from ortops._passes.extend import Graph
-from ortops._passes.markers import named_marker
+from ortops._passes.markers import named_marker, with_polarity
 from ortops._signature.hiding import pad_ids
-from ortops._signature.inputs import FLAGS, Input, Polarity, Role, Signature
+from ortops._signature.inputs import FLAGS, Input, Role, Signature
 
 _NAME_ONE = (
     "name the mask or the lengths with mask= or lengths= (--mask, --lengths), "
@@ -30,11 +30,9 @@ def choose_marker(
     elif options.mask is None:
         marker = _own_marker(g, graph, signature, options.allowed)
 
-    if marker is not None and marker.role in FLAGS:
-        return _with_polarity(marker, options.invert_mask)
-    if options.invert_mask:
+    if marker is None and options.invert_mask:
         raise ValueError("invert_mask needs a mask; name one with mask= (--mask)")
-    return marker
+    return marker and with_polarity(marker, options.invert_mask)
 
 
 def _own_marker(
@@ -62,18 +60,3 @@ def _own_marker(
             "input, with add_inputs=True (--add-inputs)"
         )
     return None
-
-
-def _with_polarity(mask: Input, invert: bool | None) -> Input:
-    if invert is False:
-        return mask.but(polarity=Polarity.KEEPS)
-    if invert and mask.polarity is not Polarity.ADDS:
-        return mask.but(polarity=Polarity.PADS)
-    if mask.polarity is None:
-        raise ValueError(
-            f"cannot tell which steps the mask {mask.name!r} keeps. If it is 0 at those, as "
-            "PyTorch's padding masks and additive masks are, pass invert_mask=True "
-            "(--invert-mask). If it is 0 at the padding, pass invert_mask=False "
-            "(--no-invert-mask). If it is about something else, pass mask=False (--no-mask)"
-        )
-    return mask

@@ -13,7 +13,7 @@ from ortops._graph.walk import fed_inputs, nodes_behind
 from ortops._passes.extend import Graph
 from ortops._passes.markers import kept_flags, named_marker
 from ortops._signature.inputs import BATCH, STEPS, Input, Polarity, Role, Signature
-from ortops._signature.names import USUAL_MASK, may_mark_padding
+from ortops._signature.names import USUAL_MASK
 
 Feed = dict[str, np.ndarray]
 
@@ -79,16 +79,8 @@ def find_marker(
     main = padded_input(graph, signature)
     if name := mask or lengths:
         role = Role.MASK if mask else Role.LENGTHS
-        marker = named_marker(g, graph, signature, name, role, main, add_inputs)
-        marker = marker.but(role=role)
-    else:
-        marker = _own_marker(g, signature, main)
-    if marker.role is Role.MASK and marker.polarity is None and may_mark_padding(marker.name):
-        raise ValueError(
-            f"cannot tell whether {marker.name!r} is true at the padding. Give mask= (--mask) a "
-            f"tensor that is 0 there, under a name such as {USUAL_MASK}"
-        )
-    return marker
+        return named_marker(g, graph, signature, name, role, main, add_inputs).but(role=role)
+    return _own_marker(g, signature, main)
 
 
 def _own_marker(g: Graph, signature: Signature, main: Input) -> Input:
@@ -117,7 +109,7 @@ def _own_marker(g: Graph, signature: Signature, main: Input) -> Input:
 def bound_of(g: Graph, marker: Input) -> Bound:
     if marker.role is Role.LENGTHS:
         return Bound(g[marker.name], is_lengths=True, time_major=False)
-    is_plain = marker.role is Role.MASK and marker.polarity in (Polarity.KEEPS, None)
+    is_plain = marker.role is Role.MASK and marker.polarity is Polarity.KEEPS
     if is_plain and len(marker.axes) == 2:
         return Bound(g[marker.name], is_lengths=False, time_major=marker.axes[0] == STEPS)
     return Bound(kept_flags(g, marker), is_lengths=False, time_major=False)
