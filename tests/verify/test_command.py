@@ -28,6 +28,7 @@ def cli(tmp_path, monkeypatch, capfd):
 
 
 def test_says_what_was_tested(cli):
+    pytest.importorskip("onnxruntime_extensions")
     status, printed, _ = cli("verify tagger.onnx --inputs in.npz --expected out.npz")
     assert status == 0
     assert "tested: the outputs' shapes for 1, 2, 3, 4, 5, 8, 16 rows" in printed
