@@ -18,6 +18,7 @@ from ortops._ops.crf.tag_spans import tag_spans
 from ortops._ops.packed.attention import packed_attention
 from ortops._ops.packed.gru import packed_gru
 from ortops._ops.packed.lstm import packed_lstm
+from ortops._ops.packed.masked_attention import masked_attention
 from ortops._ops.ragged.sequence_pad import sequence_pad
 from ortops._ops.ragged.sequence_unpad import sequence_unpad
 from ortops._ops.ragged.slice_lod_elements import slice_lod_elements
@@ -32,6 +33,7 @@ __all__ = [
     "crf_decoding",
     "crf_marginals",
     "crf_n_best",
+    "masked_attention",
     "packed_attention",
     "packed_gru",
     "packed_lstm",

@@ -12,10 +12,12 @@
 //
 // Invariant: over the keys so far, `total` and `sums` are the softmax's denominator and numerator
 // times exp(-top). `top` starts at the lowest float rather than -inf, so a score of -inf weighs 0
-// even where there is no other. Blocks of keys start at the sequence's first row, so a query's
-// result does not depend on which others are computed with it.
+// even where there is no other. A sink is a first key with no value. Blocks of queries start at
+// fixed rows of the sequence, and they alone decide the blocks of keys, so a query's result does
+// not depend on how the work is cut.
 #include "packed/attention_product.h"
 #include "packed/attention_table.h"
+#include "packed/attention_terms.h"
 #include "simd/transpose.h"
 
 namespace ortops::packed {
@@ -23,6 +25,7 @@ namespace {
 
 constexpr int64_t kQueriesAtOnce = kTileVectors * kWidth;
 static_assert(kQueryBlock % kQueriesAtOnce == 0);
+static_assert(kKeyBlock % kKeyChunk == 0 && kKeyChunk % kWidth == 0);
 
 // For more queries than this, it pays to copy a head's keys and values together: in place, their
 // rows are so far apart that they share a few sets of the cache.
@@ -83,10 +86,14 @@ ORTOPS_INLINE void scale_row(const float* from, float factor, int64_t size, floa
   for (; at < size; ++at) to[at] = from[at] * factor;
 }
 
-// A copy whose rows are `stride` long, filled up with zeros.
-HeadColumns<const float> copy_rows(HeadColumns<const float> from, int64_t rows, int64_t size,
-                                   int64_t stride, float* to) {
+// A copy of the rows that are seen. Its rows are `stride` long, filled up with zeros.
+HeadColumns<const float> copy_rows(HeadColumns<const float> from, const uint8_t* sights,
+                                   int64_t rows, int64_t size, int64_t stride, float* to) {
   for (int64_t row = 0; row < rows; ++row) {
+    if (!(sights[row / kKeyChunk] & kSeesSome)) {
+      row += kKeyChunk - 1;
+      continue;
+    }
     float* copy = to + row * stride;
     if (size < stride) store(copy + stride - kWidth, Floats{});
     scale_row(from.data + row * from.stride, 1, size, copy);
@@ -125,19 +132,21 @@ class QueryBlock {
         value_vectors_(vectors_for(head.value_size)) {}
 
   void attend() {
+    const Floats sink = splat(head_.sink);
     for (int64_t vector = 0; vector < vectors_; ++vector) {
       transpose_queries(vector);
-      top_[vector] = splat(-__FLT_MAX__);
-      total_[vector] = Floats{};
+      top_[vector] = max(splat(-__FLT_MAX__), sink);
+      total_[vector] = weight_of(sink - top_[vector]);
     }
-    for (int64_t first_key = 0; first_key < head_.length; first_key += kKeyBlock) {
-      const int64_t keys = smaller(kKeyBlock, head_.length - first_key);
-      score(first_key, keys);
-      if (head_.bias) add_bias(first_key, keys);
-      with_constant<kTileVectors>(vectors_, [&](auto vectors) ORTOPS_INLINE_LAMBDA {
-        weigh<vectors.value>(first_key, keys);
-      });
-      add_values(first_key, keys);
+    const uint8_t* sights = scratch_.sights;
+    join_sights(head_.terms, head_.length, first_, first_ + count_, scratch_.sights);
+    const int64_t chunks = (head_.length + kKeyChunk - 1) / kKeyChunk;
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+      if (!(sights[chunk] & kSeesSome)) continue;
+      const int64_t first_key = chunk * kKeyChunk;
+      const int64_t end_chunk = smaller(chunks, chunk + kKeyBlock / kKeyChunk);
+      while (chunk + 1 < end_chunk && (sights[chunk + 1] & kSeesSome)) ++chunk;
+      meet_keys(first_key, smaller((chunk + 1) * kKeyChunk, head_.length) - first_key);
     }
     write_context();
   }
@@ -147,7 +156,17 @@ class QueryBlock {
     return first_ + smaller(vector * kWidth + lane, count_ - 1);
   }
 
-  int64_t position_of(int64_t row) const { return head_.positions ? head_.positions[row] : row; }
+  void meet_keys(int64_t first_key, int64_t keys) {
+    score(first_key, keys);
+    for (int64_t key = 0; key < keys; key += kKeyChunk) {
+      add_terms(first_key + key, smaller(kKeyChunk, keys - key), scratch_.scores + key * stride_);
+    }
+    with_constant<kTileVectors>(vectors_, [&](auto vectors) ORTOPS_INLINE_LAMBDA {
+      weigh<vectors.value>(first_key, keys);
+    });
+    add_values(first_key, keys);
+    has_sums_ = true;
+  }
 
   void transpose_queries(int64_t vector) {
     const float* rows[kWidth];
@@ -177,36 +196,59 @@ class QueryBlock {
     multiply(product);
   }
 
-  // How many keys from `first` on have consecutive positions, up to `most`.
-  int64_t run_length(int64_t first, int64_t most) const {
-    if (!head_.positions) return most;
-    const int64_t* positions = head_.positions + first;
-    int64_t length = 1;
-    while (length < most && positions[length] == positions[0] + length) ++length;
-    return length;
+  // Has read(query, row) write each query's numbers for a chunk of keys, and then replaces each
+  // vector of the chunk's scores by combine(scores, numbers, the vector's index).
+  template <class Read, class Combine>
+  ORTOPS_INLINE void combine_with(float* scores, int64_t keys, Read read, Combine combine) {
+    alignas(Floats) float numbers[kWidth][kKeyChunk];
+    const int64_t stride = stride_;
+    for (int64_t vector = 0; vector < vectors_; ++vector) {
+      const int64_t lanes = smaller(kWidth, count_ - vector * kWidth);
+      for (int lane = 0; lane < lanes; ++lane) read(query_in(vector, lane), numbers[lane]);
+      const float* rows[kWidth];
+      for (int lane = 0; lane < kWidth; ++lane) rows[lane] = numbers[smaller(lane, lanes - 1)];
+      float* to = scores + vector * kWidth;
+      for_each_column(rows, 0, keys, [&](int64_t k, Floats column) ORTOPS_INLINE_LAMBDA {
+        store(to + k * stride, combine(load(to + k * stride), column, vector));
+      });
+    }
   }
 
-  void add_bias(int64_t first_key, int64_t keys) {
-    const float* rows[kTileVectors][kWidth];
-    for (int64_t vector = 0; vector < vectors_; ++vector) {
-      for (int lane = 0; lane < kWidth; ++lane) {
-        rows[vector][lane] = head_.bias + position_of(query_in(vector, lane)) * head_.bias_size;
-      }
+  // Takes the products of one chunk of keys to their scores.
+  void add_terms(int64_t first_key, int64_t keys, float* scores) {
+    const ScoreTerms& terms = head_.terms;
+    if (terms.by_query.table.data || terms.by_key.table.data) {
+      combine_with(
+          scores, keys,
+          [&](int64_t query, float* to) { read_relative_terms(terms, query, first_key, keys, to); },
+          [](Floats product, Floats relative, int64_t) { return product + relative; });
     }
-    const int64_t stride = stride_;
-    int64_t key = 0;
-    while (key < keys) {
-      const int64_t run = run_length(first_key + key, keys - key);
-      const int64_t position = position_of(first_key + key);
-      for (int64_t vector = 0; vector < vectors_; ++vector) {
-        float* scores = scratch_.scores + key * stride + vector * kWidth;
-        const auto add = [&](int64_t k, Floats bias) ORTOPS_INLINE_LAMBDA {
-          store(scores + k * stride, load(scores + k * stride) + bias);
-        };
-        for_each_column(rows[vector], position, run, add);
-      }
-      key += run;
+    if (!(scratch_.sights[first_key / kKeyChunk] & kHasTerms)) return;
+    // A fill of -inf drops the key, whatever its product.
+    if (terms.mask.data && terms.fill != -kInfinity<float>) {
+      combine_with(
+          scores, keys,
+          [&](int64_t query, float* to) { read_mask(terms, query, first_key, keys, to); },
+          [](Floats product, Floats shows, int64_t) { return shows > 0 ? product : Floats{}; });
     }
+    Floats floors[kTileVectors];
+    for (int64_t vector = 0; vector < vectors_; ++vector) floors[vector] = floors_of(vector);
+    combine_with(
+        scores, keys,
+        [&](int64_t query, float* to) { read_terms(terms, query, first_key, keys, to); },
+        [&](Floats product, Floats term, int64_t vector) {
+          return term < floors[vector] ? splat(-kInfinity<float>) : product + term;
+        });
+  }
+
+  Floats floors_of(int64_t vector) const {
+    const Survey& survey = head_.terms.survey;
+    Floats floors = splat(-kInfinity<float>);
+    if (!survey.floors) return floors;
+    for (int lane = 0; lane < kWidth; ++lane) {
+      floors[lane] = survey.floors[query_in(vector, lane) * survey.row_step];
+    }
+    return floors;
   }
 
   // Adds the keys' bias, and turns the scores into weights in place.
@@ -230,7 +272,7 @@ class QueryBlock {
       }
     }
     // The exponentials leave the memory idle. Each block fetches its own rows of the next head.
-    const int64_t rows_to_fetch = head_.next && first_key == 0 ? count_ : 0;
+    const int64_t rows_to_fetch = head_.next && !has_sums_ ? count_ : 0;
     for (int64_t key = 0; key < keys; ++key) {
       if (key < rows_to_fetch) prefetch_row(*head_.next, first_ + key);
       ORTOPS_UNROLL
@@ -262,11 +304,16 @@ class QueryBlock {
     product.right_stride = head_.value.stride;
     product.out = scratch_.sums;
     product.out_stride = value_vectors_ * kWidth;
-    if (first_key > 0) product.carry = carry_;
+    if (has_sums_) product.carry = carry_;
     multiply(product);
   }
 
   void write_context() {
+    if (!has_sums_) {
+      for (int64_t at = 0; at < count_ * value_vectors_; ++at) {
+        store(scratch_.sums + at * kWidth, Floats{});
+      }
+    }
     alignas(Floats) float factors[kQueriesAtOnce];
     for (int64_t vector = 0; vector < vectors_; ++vector) {
       // The best key weighs 1, so the total is less only where every key is dropped.
@@ -287,6 +334,7 @@ class QueryBlock {
   const int64_t vectors_;  // Of queries.
   const int64_t stride_;   // Of the transposed queries and of the scores.
   const int64_t value_vectors_;
+  bool has_sums_ = false;
   Floats top_[kTileVectors];
   Floats total_[kTileVectors];
   alignas(Floats) float carry_[kQueriesAtOnce];
@@ -296,12 +344,15 @@ void attend(const AttentionHead& given, int64_t begin, int64_t end,
             const AttentionScratch& scratch) {
   AttentionHead head = given;
   const bool copies_pay = end - begin > kQueriesWorthCopies;
-  if (copies_pay) {
-    head.key = copy_rows(head.key, head.length, head.key_size, head.key_size, scratch.keys);
-  }
   const int64_t width = vectors_for(head.value_size) * kWidth;
   if (copies_pay || width != head.value_size) {
-    head.value = copy_rows(head.value, head.length, head.value_size, width, scratch.values);
+    uint8_t* sights = scratch.sights;
+    join_sights(head.terms, head.length, begin, end, sights);
+    head.value = copy_rows(head.value, sights, head.length, head.value_size, width, scratch.values);
+    if (copies_pay) {
+      const int64_t size = head.key_size;
+      head.key = copy_rows(head.key, sights, head.length, size, size, scratch.keys);
+    }
   }
   for (int64_t first = begin; first < end; first += kQueriesAtOnce) {
     QueryBlock(head, scratch, first, smaller(kQueriesAtOnce, end - first)).attend();
@@ -312,7 +363,7 @@ void attend(const AttentionHead& given, int64_t begin, int64_t end,
 
 // A constant: no code of this file may run when the library loads, on a processor that may lack
 // the instruction set.
-constexpr AttentionTable kTable = {kWidth, attend};
+constexpr AttentionTable kTable = {kWidth, survey, attend};
 const AttentionTable AttentionTable::ORTOPS_TARGET = kTable;
 
 }  // namespace ortops::packed

@@ -105,6 +105,7 @@ constexpr Oracle kOracles[] = {
     {"CrfDecoding", decoding},
     {"CrfMarginals", marginals},
     {"CrfNBest", n_best},
+    {"MaskedAttention", plain_attention},
     {"PackedAttention", plain_attention},
     {"PackedGru", plain_recurrence},
     {"PackedLstm", plain_recurrence},

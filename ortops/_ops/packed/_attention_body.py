@@ -1,4 +1,4 @@
-"""PackedAttention in standard ops.
+"""PackedAttention in standard ops, and the parts that MaskedAttention shares.
 
 Each sequence's queries are cut into blocks of one size, and a Loop takes each block to the keys of
 its sequence. So no key is padded, and only one block's scores exist at a time. A block that passes
@@ -8,7 +8,7 @@ the end of its sequence repeats the last query, and those results are left out a
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -17,6 +17,7 @@ from ortops._graph.idioms import (
     Kind,
     arange,
     cast,
+    column,
     differs,
     flat,
     join,
@@ -36,9 +37,20 @@ from ortops._ops.spec import Bounds
 
 LOWEST = np.finfo(np.float32).min
 QUERY_BLOCK = 64
+DROPPING_GAP = np.float32(1000)
 # The logarithm of a weight that counts as 0. Some runtimes' Exp never gets there.
 _NEGLIGIBLE = -69.0
 _REAL = ir.DataType.FLOAT
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Some queries of a sequence, whose rows go from `begin` up to `end`."""
+
+    sequence: ir.Value
+    begin: ir.Value
+    end: ir.Value
+    queries: ir.Value  # The numbers of their rows.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +64,9 @@ class _Inputs:
     bias: ir.Value | None
     positions: ir.Value
 
-    def attend(self, g: Writer, queries: ir.Value, keys: ir.Value) -> ir.Value:
-        """Takes the numbers of the rows, and returns [queries,H,dv]."""
+    def attend(self, g: Writer, block: Block) -> ir.Value:
+        queries = block.queries
+        keys = g.op("Range", block.begin, block.end, 1)
 
         def pick(matrix: ir.Value, rows: ir.Value, order: list[int]) -> ir.Value:
             return g.op("Transpose", g.op("Gather", matrix, rows), perm=order)
@@ -90,8 +103,8 @@ def portable(
     scale: float,
 ) -> Sequence[ir.Value]:
     g = body.g
-    rows, key_columns = _checked_sizes(body, query, "query", num_heads)
-    _, value_columns = _checked_sizes(body, value, "value", num_heads)
+    rows, key_columns = checked_sizes(body, query, "query", num_heads)
+    _, value_columns = checked_sizes(body, value, "value", num_heads)
     kept = KeptSteps(body, flat(g, rows), Bounds(offsets=offsets))
     body.require_shape(key, "key", [rows, key_columns], "[N,H*d]")
     body.require_shape(value, "value", [rows, value_columns], "[N,H*dv]")
@@ -99,13 +112,9 @@ def portable(
         body.require_shape(key_bias, "key_bias", [rows], "[N]")
     if bias is not None:
         size = _checked_bias_size(body, bias, num_heads)
-        if positions is None:
-            too_long = g.op("GreaterOrEqual", kept.position, size)
-            body.refuse(too_long, "no sequence may be longer than P")
-        else:
+        if positions is not None:
             body.require_shape(positions, "positions", [rows], "[N]")
-            is_outside = outside(g, positions, 0, g.op("Sub", size, 1))
-            body.refuse(is_outside, "positions must be from 0 to P-1")
+        require_reach(body, kept, positions, size, "P")
     rows = body.checked(rows)
 
     def by_head(matrix: ir.Value, columns: ir.Value) -> ir.Value:
@@ -121,11 +130,24 @@ def portable(
         bias=bias,
         positions=kept.position if positions is None else positions,
     )
-    return [_attend_in_blocks(g, inputs, kept, value_columns)]
+    return [attend_in_blocks(g, inputs.attend, kept, value_columns)]
 
 
-def _checked_sizes(
-    body: Body, matrix: ir.Value, name: str, heads: int
+def require_reach(
+    body: Body, kept: KeptSteps, positions: ir.Value | None, size: ir.Value, letter: str
+) -> None:
+    """Every row has a place among `size` positions."""
+    g = body.g
+    if positions is None:
+        too_long = g.op("GreaterOrEqual", kept.position, size)
+        body.refuse(too_long, f"no sequence may be longer than {letter}")
+    else:
+        is_outside = outside(g, positions, 0, g.op("Sub", size, 1))
+        body.refuse(is_outside, f"positions must be from 0 to {letter}-1")
+
+
+def checked_sizes(
+    body: Body, matrix: ir.Value, name: str, heads: int, attribute: str = "num_heads"
 ) -> tuple[ir.Value, ir.Value]:
     """Returns the numbers of rows and columns."""
     g = body.g
@@ -133,7 +155,7 @@ def _checked_sizes(
     columns = g.op("Gather", shape, 1)
     is_uneven = differs(g, g.op("Mod", columns, heads), 0)
     bad = g.op("Or", g.op("Equal", columns, 0), is_uneven)
-    body.refuse_scalar(bad, f"{name} must have a positive multiple of num_heads columns")
+    body.refuse_scalar(bad, f"{name} must have a positive multiple of {attribute} columns")
     return g.op("Gather", shape, 0), columns
 
 
@@ -148,7 +170,10 @@ def _checked_bias_size(body: Body, bias: ir.Value, heads: int) -> ir.Value:
     return size
 
 
-def _attend_in_blocks(g: Fragment, inputs: _Inputs, kept: KeptSteps, columns: ir.Value) -> ir.Value:
+def attend_in_blocks(
+    g: Fragment, attend: Callable[[Writer, Block], ir.Value], kept: KeptSteps, columns: ir.Value
+) -> ir.Value:
+    """`attend` gives a block's contexts, as [queries,H,dv]."""
     longest = g.op("Add", largest(g, kept.position, 0), 1)
     block_size = g.op("Min", longest, QUERY_BLOCK)
     place_in_block = g.op("Mod", kept.position, block_size)
@@ -156,16 +181,16 @@ def _attend_in_blocks(g: Fragment, inputs: _Inputs, kept: KeptSteps, columns: ir
     first_rows = where_true(g, starts_block)
     sequences = g.op("Gather", kept.sequence, first_rows)
     block_count = g.op("Size", first_rows)
+    begins = g.op("Gather", kept.offsets, sequences)
+    ends = g.op("Gather", kept.offsets, g.op("Add", sequences, 1))
+    queries = g.op("Add", column(g, first_rows), arange(g, block_size))
+    queries = g.op("Min", queries, column(g, g.op("Sub", ends, 1)))
 
-    def attend(g: Writer, block: ir.Value) -> ir.Value:
-        sequence = g.op("Gather", sequences, block)
-        begin = g.op("Gather", kept.offsets, sequence)
-        end = g.op("Gather", kept.offsets, g.op("Add", sequence, 1))
-        queries = g.op("Add", g.op("Gather", first_rows, block), arange(g, block_size))
-        queries = g.op("Min", queries, g.op("Sub", end, 1))
-        return inputs.attend(g, queries, g.op("Range", begin, end, 1))
+    def turn(g: Writer, number: ir.Value) -> ir.Value:
+        fields = (g.op("Gather", each, number) for each in (sequences, begins, ends, queries))
+        return attend(g, Block(*fields))
 
-    blocks = loop(g, block_count, attend, Kind(_REAL, 3))
+    blocks = loop(g, block_count, turn, Kind(_REAL, 3))
     contexts = reshape(g, blocks, g.op("Mul", block_count, block_size), columns)
     block_of_row = g.op("Sub", part(g, running_total(g, starts_block), 1), 1)
     places = g.op("Add", g.op("Mul", block_of_row, block_size), place_in_block)

@@ -17,7 +17,6 @@ the same bits whatever the threads and the rest of the batch. Its memory is line
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,10 +26,16 @@ from ortops._graph.shapes import Dim, Shape, fits
 from ortops._graph.writer import Tensor, Writer
 from ortops._ops.attribute import FLOAT, INT, Attribute
 from ortops._ops.building import apply
-from ortops._ops.common.bounds import check_bounds, check_longest
 from ortops._ops.operand import Operand
-from ortops._ops.packed._attention_body import LOWEST, QUERY_BLOCK, portable
-from ortops._ops.spec import INT64, Bounds, Op, Port
+from ortops._ops.packed._attention_body import QUERY_BLOCK, portable
+from ortops._ops.packed._attention_rules import (
+    by_head,
+    check_attributes,
+    check_reach,
+    check_rows,
+    softmax,
+)
+from ortops._ops.spec import INT64, Op, Port
 
 _REAL = ir.DataType.FLOAT
 
@@ -46,17 +51,8 @@ def _shapes(
     num_heads: int,
     scale: float,
 ) -> Sequence[Shape | None]:
-    if num_heads < 1:
-        raise ValueError(f"num_heads is {num_heads}, but must be 1 or more")
-    if not math.isfinite(scale):
-        raise ValueError("scale must be finite")
-    rows, key_columns = _check_heads(query, num_heads)
-    _, value_columns = _check_heads(value, num_heads)
-    _, steps = check_bounds(query, (rows,), Bounds(offsets=offsets))
-    assert steps is not None
-    rows, _ = key.require_shape((*steps, key_columns))
-    _check_heads(key, num_heads)
-    rows, _ = value.require_shape((rows, value_columns))
+    check_attributes(num_heads, scale)
+    _, rows, value_columns = check_rows(query, key, value, offsets, num_heads, num_heads)
     if key_bias:
         (rows,) = key_bias.require_shape((rows,))
     if positions and not bias:
@@ -65,18 +61,8 @@ def _shapes(
         size = _check_bias(bias, num_heads)
         if positions:
             (rows,) = positions.require_shape((rows,))
-            positions.require_indexes(size, f"bias has {size} positions")
-        else:
-            check_longest(offsets, size, f"bias has {size} positions")
+        check_reach(bias, size, offsets, positions)
     return [(rows, value_columns)]
-
-
-def _check_heads(matrix: Operand, heads: int) -> Shape:
-    """Returns the shape."""
-    rows, columns = matrix.require_rank(2)
-    if isinstance(columns, int) and (columns == 0 or columns % heads):
-        matrix.fail_shape(f"have a positive multiple of num_heads ({heads}) columns")
-    return rows, columns
 
 
 def _check_bias(bias: Operand, heads: int) -> Dim:
@@ -99,32 +85,22 @@ def _reference(
     num_heads: int,
     scale: float,
 ) -> Sequence[np.ndarray]:
-    def by_head(rows: np.ndarray) -> np.ndarray:
-        """[H, rows, size]"""
-        return np.stack(np.split(rows.astype(np.float64), num_heads, axis=1))
-
     scale = scale or (query.shape[1] // num_heads) ** -0.5
     context = np.zeros_like(value)
     for begin, end in itertools.pairwise(offsets):
-        keys = by_head(key[begin:end])
-        values = by_head(value[begin:end])
+        keys = by_head(key[begin:end], num_heads)
+        values = by_head(value[begin:end], num_heads)
         places = np.arange(end - begin) if positions is None else positions[begin:end]
         for first in range(begin, end, QUERY_BLOCK):
             rows = np.arange(first, min(first + QUERY_BLOCK, end))
-            scores = (scale * by_head(query[rows]) @ keys.swapaxes(1, 2)).astype(np.float32)
+            queries = scale * by_head(query[rows], num_heads)
+            scores = (queries @ keys.swapaxes(1, 2)).astype(np.float32)
             if bias is not None:
                 scores += bias[:, places[rows - begin, None], places]
             if key_bias is not None:
                 scores += key_bias[begin:end]
-            context[rows] = np.hstack(list(_softmax(scores) @ values))
+            context[rows] = np.hstack(list(softmax(scores) @ values))
     return [context]
-
-
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    """Along the last axis. All 0 where every score is -inf."""
-    top = scores.max(axis=-1, keepdims=True, initial=LOWEST)
-    weights = np.exp(scores.astype(np.float64) - top)
-    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1)
 
 
 OP = Op(
