@@ -30,6 +30,7 @@ ONNX_FILES = "Xenova/all-MiniLM-L6-v2"
 WEIGHTS = "sentence-transformers/all-MiniLM-L6-v2"
 KINDS = {"float": "onnx/model.onnx", "int8": "onnx/model_quantized.onnx"}
 PARTS = ("batched", "unpadded", "memory", "threads")
+STOCK = "float in a stock session"
 BATCH = 32
 LONGEST = 256
 SORTED_BATCHES = (1, 2, 4, 8, 16, 32, 64)
@@ -156,6 +157,9 @@ class Contest:
             ortops.save(ortops.remove_padding(path), folder / kind)
             self._runners[kind] = in_onnxruntime(folder / kind)
             self._runners[f"{kind} original"] = in_onnxruntime(path)
+        ortops.save(ortops.embed_fallback(folder / "float"), folder / "fallback")
+        stock = onnxruntime.InferenceSession(folder / "fallback", session_options())
+        self._runners[STOCK] = lambda texts: stock.run(None, feed(texts))[0]
 
     def batched(self) -> Iterator[Row]:
         runners = self._runners | self._other_runtimes()
@@ -180,6 +184,7 @@ class Contest:
                     f"{title}, {kind}: time",
                     time_shares(self._folder / kind, texts, self._folder),
                 )
+            yield _against(title, STOCK, "float original", spent)
             sortings = [name for name in spent if name.startswith("sorted")]
             for name in (min(sortings, key=spent.__getitem__), "CTranslate2", "OpenVINO"):
                 if name in spent:

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from ortops._graph.load import ModelLike, load
 from ortops._graph.save import to_proto, write
-from ortops._passes import fallback
+from ortops._ops.spec import DOMAIN
+from ortops._passes import fallback, padding
 from ortops._passes import lower as lowering
 from ortops._passes.attach import attach
 from ortops._passes.attach.options import AttachOptions, takes_attach_options
@@ -27,7 +28,6 @@ from ortops._passes.prepare import prepare
 from ortops._passes.report import Report
 from ortops._runtime.missing_types import fill_types_if_possible, prepare_for_bodies
 from ortops._verify.order import mixes_rows
-from ortops._verify.padding import remove_padding_in_place
 
 
 def save(model: ModelLike, path: str | os.PathLike) -> None:
@@ -119,16 +119,17 @@ def remove_padding(
 ) -> onnx.ModelProto:
     """The same model, with the same inputs and outputs, working on the real tokens only.
 
-    Per-token outputs hold 0 in the padding. `mask` or `lengths` names the tensor that marks the
-    steps to keep; left out, it is the model's own. `add_inputs` adds one that the model lacks, and
-    `invert_mask` is as for `attach_crf`.
-    The result has been compared with the original; if they differ, this raises ValueError.
+    Results at the kept steps stay the same for every batch, and per-token outputs hold 0 in the
+    padding, unless the model fills it. What the graph does not prove safe stays padded, and if that
+    leaves no gain, this raises ValueError. The logger `ortops` gets the report.
 
-    For a model that lets padding into its results, `as_if_alone` makes each row give what that
-    sequence gives alone. `add_inputs` implies it.
+    `mask` or `lengths` names the tensor that marks the steps to keep; left out, it is the model's
+    own. `add_inputs` adds one that the model lacks, and `invert_mask` is as for `attach_crf`.
+    With `as_if_alone`, which `add_inputs` implies, each row gives what that sequence gives alone.
     """
     loaded = load(model)
-    remove_padding_in_place(
+    had_fallback = any(function.domain == DOMAIN for function in loaded.functions.values())
+    padding.remove_padding(
         loaded,
         mask=mask,
         lengths=lengths,
@@ -136,4 +137,6 @@ def remove_padding(
         as_if_alone=as_if_alone,
         invert_mask=invert_mask,
     ).report.log()
+    if had_fallback:
+        embed_fallback_in_place(loaded)
     return to_proto(loaded)

@@ -39,12 +39,13 @@ def print_report(report: Report) -> None:
         print(f"ortops: warning: {one_line(message)}", file=sys.stderr)
 
 
-def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+def add_output_arguments(parser: argparse.ArgumentParser, *, fallback: bool = False) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="The ONNX file to write.")
     parser.add_argument(
         "--fallback",
-        action="store_true",
-        help="Keep our ops, with standard ONNX bodies beside them.",
+        action=argparse.BooleanOptionalAction,
+        default=fallback,
+        help="Put standard ONNX bodies beside our ops, so that the file opens without the library.",
     )
 
 

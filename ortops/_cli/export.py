@@ -15,7 +15,7 @@ from ortops._labels.reading import labels_file
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", help="A hub name, such as dslim/bert-base-NER, or a folder.")
-    add_output_arguments(parser)
+    add_output_arguments(parser, fallback=True)
     parser.add_argument(
         "--int8", action="store_true", help="Quantise the weights: smaller, faster, less exact."
     )

@@ -6,12 +6,14 @@ import argparse
 from pathlib import Path
 
 from ortops._cli._common import add_output_arguments, load_to_rewrite, print_report, write_output
-from ortops._verify.padding import remove_padding_in_place
+from ortops._graph.load import load
+from ortops._passes.padding import remove_padding
+from ortops._verify.padding import speed_up
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path)
-    add_output_arguments(parser)
+    add_output_arguments(parser, fallback=True)
     parser.add_argument("--mask", metavar="NAME", help="The tensor that marks the steps to keep.")
     parser.add_argument(
         "--lengths", metavar="NAME", help="The tensor of sequence lengths, instead."
@@ -27,21 +29,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--as-if-alone",
         action="store_true",
-        help="If the model lets padding in, make each row give what that sequence gives alone.",
+        help="Make each row give what that sequence gives alone, even if the model reads padding.",
     )
 
 
 def run(arguments: argparse.Namespace) -> None:
     model = load_to_rewrite(arguments)
-    removal = remove_padding_in_place(
+    removal = remove_padding(
         model,
         mask=arguments.mask,
         lengths=arguments.lengths,
         add_inputs=arguments.add_inputs,
         as_if_alone=arguments.as_if_alone,
         invert_mask=arguments.invert_mask,
-        threads=1,
     )
-    removal.report.add("speed-up", removal.speed_up())
+    is_alone = arguments.as_if_alone or arguments.add_inputs
+    measured = speed_up(load(arguments.model), model, removal, is_alone=is_alone)
+    removal.report.add("speed-up", measured)
     print_report(removal.report)
     write_output(model, arguments)

@@ -13,6 +13,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from ortops._graph.external import DataFiles
+from ortops._graph.maps import without_maps
 from ortops._graph.optimized import ORT_HEADER_BYTES, drop_idle_imports, is_ort_format
 from ortops._graph.skim import skim
 from ortops._graph.stored import Source, StoredTensor, replace_tensors
@@ -110,7 +111,7 @@ def _parse(source: Source, name: str) -> onnx.ModelProto:
 
 def _deserialize(proto: onnx.ModelProto) -> ir.Model:
     try:
-        return ir.serde.deserialize_model(proto)
+        return ir.serde.deserialize_model(without_maps(proto))
     except ir.serde.SerdeError as error:
         raise ValueError(f"the model is malformed: {first_cause(error)}") from None
 

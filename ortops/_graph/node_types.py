@@ -6,7 +6,11 @@ import onnx
 import onnx_ir as ir
 
 _LARGEST_SHAPE_DATA = 64  # Elements of a constant that a shape can depend on.
-_ERRORS = (onnx.defs.SchemaError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+INFERENCE_ERRORS = (
+    onnx.defs.SchemaError,
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+)
 
 
 def infer_node(node: ir.Node, opset: int) -> None:
@@ -32,7 +36,7 @@ def infer_node(node: ir.Node, opset: int) -> None:
             data,
             opset_imports=[onnx.helper.make_opsetid("", opset)],
         )
-    except _ERRORS as error:
+    except INFERENCE_ERRORS as error:
         raise ValueError(f"{node.op_type}: {error}") from None
     for value in node.outputs:
         if value.name in found:

@@ -13,6 +13,7 @@ import onnx
 import onnx_ir as ir
 
 from ortops._graph.load import closed_to, data_files, first_cause
+from ortops._graph.maps import restore_maps, restore_maps_in_file
 from ortops._graph.stored import StoredTensor, replace_tensors
 from ortops._graph.walk import tensors_of
 from ortops._process import scratch_folder
@@ -25,7 +26,7 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     """With all its weights in memory, as onnx.load gives a model."""
     replace_tensors(model, _in_memory)
     try:
-        return ir.serde.serialize_model(model)
+        return restore_maps(ir.serde.serialize_model(model))
     except ir.serde.SerdeError as error:
         raise first_cause(error) from None
 
@@ -104,6 +105,7 @@ def _write_with_data(
     beside_path = Path(os.path.realpath(path.parent))
     name = _unused_data_name(path.name, [beside_target, beside_path])
     ir.save(model, draft, "protobuf", name, _SMALL_BYTES + 1, convert_attributes=True)
+    restore_maps_in_file(model, draft)
     data = draft.with_name(name)
     if not data.exists() or not data.stat().st_size:
         return  # Every tensor was small.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import onnx
 import onnx_ir as ir
 
+from ortops._graph.maps import restore_maps, without_maps
 from ortops._graph.optimized import disguise_fused_ops
 from ortops._graph.stored import replace_tensors
 from ortops._ops import schemas
@@ -43,7 +44,7 @@ class HiddenWeights:
         """A copy that is small enough to serialise for any model."""
         try:
             replace_tensors(model, self._reference)
-            proto = ir.serde.serialize_model(model)
+            proto = restore_maps(ir.serde.serialize_model(model))
         finally:
             self.restore(model)
         disguise_fused_ops(proto)
@@ -91,7 +92,7 @@ def annotate(model: ir.Model) -> None:
     """Gives values the types and shapes that onnx can infer."""
     with onnx_errors_as_value_errors(), schemas.lenient():
         inferred = onnx.shape_inference.infer_shapes(without_weights(model), data_prop=True)
-    twin = ir.serde.deserialize_graph(inferred.graph)
+    twin = ir.serde.deserialize_graph(without_maps(inferred).graph)
     for value, found in zip(_typed_values(model.graph), _typed_values(twin), strict=True):
         if found.type is not None:
             value.type = found.type

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from ortops._graph.idioms import cast, guarded
 from ortops._graph.shapes import declared_dims, listed
 from ortops._graph.walk import fed_inputs
+from ortops._graph.writer import Writer
 from ortops._ops.building import as_flags
 from ortops._passes.extend import Graph
 from ortops._signature.inputs import BATCH, FLAGS, STEPS, Input, Polarity, Role, Signature
@@ -55,7 +56,7 @@ def with_polarity(marker: Input, invert: bool | None) -> Input:
     return marker
 
 
-def kept_flags(g: Graph, marker: Input) -> ir.Value:
+def kept_flags(g: Writer, marker: Input) -> ir.Value:
     """True at the steps [B,T] that a mask keeps, or ids from which the model makes its own."""
     value = g[marker.name]
     axes = marker.axes

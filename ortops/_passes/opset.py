@@ -6,6 +6,7 @@ import onnx
 import onnx.version_converter
 import onnx_ir as ir
 
+from ortops._graph.maps import without_maps
 from ortops._graph.optimized import ANY_VERSION, reveal_fused_ops
 from ortops._graph.walk import named, roots_of, stored_behind
 from ortops._graph.writer import DEFAULT_OPSET, OLDEST_OPSET
@@ -58,7 +59,7 @@ def raise_opset(model: ir.Model) -> bool:
         converted = onnx.version_converter.convert_version(weights.hide(model), OLDEST_OPSET)
     except _ERRORS as error:
         raise ValueError(f"{problem}: {error}") from None
-    model.graph = ir.serde.deserialize_model(converted).graph
+    model.graph = ir.serde.deserialize_model(without_maps(converted)).graph
     weights.restore(model)
     reveal_fused_ops(model)
     model.ir_version = max(model.ir_version, _IR_VERSION_OF_OLDEST_OPSET)

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import onnx_ir as ir
 import onnxruntime
 
+from ortops._graph.maps import restore_maps_in_file
 from ortops._graph.skim import LARGE_BYTES
 from ortops._runtime.extensions.session import ExtensionsSession
 
@@ -39,6 +40,7 @@ class TemporaryModel:
                 alignment=_PAGE_BYTES,  # ONNX Runtime maps the tensors where they lie.
                 align_threshold=0,
             )
+            restore_maps_in_file(model, self.path)
         except BaseException:
             shutil.rmtree(self._folder)
             raise

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
-from ortops._graph.walk import drop_unused_inputs
+from ortops._graph.walk import RECURRENCES, drop_unused_inputs
 from ortops._ops import OPS, our_nodes
 from ortops._passes.extend import Graph
 from ortops._passes.prepare import prepare
@@ -22,7 +22,8 @@ from ortops._tagger.feeding import Row, feed_of_rows
 Opener = Callable[[ir.Model], onnxruntime.InferenceSession]
 
 _DECODER = "CrfDecoding"
-_PACKED = ("PackedAttention", "PackedGru", "PackedLstm")
+_PACKED = ("MaskedAttention", "PackedAttention", "PackedGru", "PackedLstm")
+_MAY_READ_PADDING = ("Conv", "Pad", *RECURRENCES)
 _TAKEN = ("emission", "transition", "lengths", "mask")  # Of the decoder's inputs.
 
 
@@ -73,7 +74,8 @@ def open_encoder(model: ir.Model, open_model: Opener, pad_id: int) -> tuple[Enco
     names = {value.name for value in model.graph.inputs}
     signature = dataclasses.replace(whole, inputs=tuple(x for x in whole if x.name in names))
     require_only_text(list(signature))
-    skips_padding = any(node.op_type in _PACKED for node in our_nodes(model.graph))
+    kinds = {node.op_type for node in model.graph}
+    skips_padding = not kinds.isdisjoint(_PACKED) and kinds.isdisjoint(_MAY_READ_PADDING)
     session = open_model(model)
 
     faults = []

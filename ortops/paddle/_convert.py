@@ -8,9 +8,9 @@ import onnx
 import onnx_ir as ir
 
 from ortops._graph.save import to_proto
-from ortops._graph.walk import RECURRENCES
+from ortops._passes.padding import remove_own_padding
+from ortops._passes.recurrences import guard_recurrences
 from ortops._passes.report import Report
-from ortops._verify.padding import remove_padding_exactly
 from ortops.paddle._converter import translate
 from ortops.paddle._files import locate, read_program
 from ortops.paddle._program import Program
@@ -64,14 +64,13 @@ def _convert(path: str | os.PathLike, keep_padding: bool) -> tuple[ir.Model, Rep
         return model, Report()
 
     try:
-        removal = remove_padding_exactly(model)
+        removal = remove_own_padding(model)
     except Exception as error:  # Whatever stops the rewrite, the translation itself is right.
         model = translate(program, weights, Settings(program.release, will_lose_padding=False))
         return model, Report(warnings=[f"the model still works on padding: {error}"])
 
-    costly = [node for node in model.graph if node.op_type in (*RECURRENCES, "Conv", "Einsum")]
-    costly += [node for node in removal.left_padded if node.op_type == "MatMul"]
-    if kinds := ", ".join(dict.fromkeys(node.op_type for node in costly)):
+    guard_recurrences(model)
+    if kinds := ", ".join(dict.fromkeys(node.op_type for node in removal.costly)):
         removal.report.warnings.append(f"the model still works on padding at {kinds}")
     return model, removal.report
 

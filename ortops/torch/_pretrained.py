@@ -18,11 +18,11 @@ from ortops._graph.load import load
 from ortops._graph.save import to_proto
 from ortops._labels.reading import Labels, read_labels
 from ortops._labels.schemes import labels_as_runs, parse_labels, require_real_labels
+from ortops._passes.padding import remove_padding
 from ortops._passes.report import Report
 from ortops._process import scratch_folder
 from ortops._signature.names import USUAL_MASK
 from ortops._signature.tokenizer import pretrained_tokenizer
-from ortops._verify.padding import remove_padding_in_place
 from ortops.torch._export import export_with_report
 from ortops.torch._export.exporters import without_logging
 
@@ -100,7 +100,7 @@ def export_pretrained_with_report(
         exported = _quantised(exported)
     packed = load(exported)
     try:
-        report.extend(remove_padding_in_place(packed, mask=USUAL_MASK).report)
+        report.extend(remove_padding(packed, mask=USUAL_MASK).report)
     except ValueError as error:
         # The Tagger then batches only windows of one length, and still does no work on padding.
         report.warnings.append(f"the model still works on padding: {error}")

@@ -115,6 +115,7 @@ Array::Array(DType element_type, Shape sizes) : type(element_type), shape(std::m
 
 double Array::get(int64_t index) const {
   if (type == DType::Int64) return static_cast<double>(element<int64_t>(*this, index));
+  if (type == DType::Bool) return element<uint8_t>(*this, index);
   if (type == DType::Double) return element<double>(*this, index);
   if (type == DType::Float) return element<float>(*this, index);
   EXPECT(type == DType::Float16);

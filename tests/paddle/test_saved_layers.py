@@ -314,8 +314,8 @@ def test_huge_tensor_is_not_computed(tmp_path):
         ops[-2]["O"][0]["%"] = ops[-1]["I"][0]["%"] = 9999
         set_attribute(ops[-2], "shape", [2**20, 2**20])
 
-    with pytest.warns(UserWarning, match="too large to try"):
-        ortops.paddle.convert(edit_json(saved(tmp_path, 3, "gru"), spoil))
+    model = ortops.paddle.convert(edit_json(saved(tmp_path, 3, "gru"), spoil))
+    assert model.ByteSize() < 2**20
 
 
 @pytest.mark.slow

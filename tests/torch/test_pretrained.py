@@ -58,7 +58,7 @@ def test_tagger_gives_the_models_best_valid_tags(family, kind, limit, tmp_path):
     model = saved(tmp_path, family, kind)
     path = tmp_path / "ner.onnx"
     assert main(["export", str(tmp_path), "-o", str(path)]) == 0
-    assert op_types(path) & {"PackedAttention", "Softmax"} == {"PackedAttention"}
+    assert op_types(path) & {"MaskedAttention", "Softmax"} == {"MaskedAttention"}
 
     tagger = ortops.Tagger(path)
     transition = ortops.transitions.constrain(None, LABELS)
@@ -78,7 +78,7 @@ def test_int8_with_labels_of_no_scheme(tmp_path):
     labels = ["NOUN", "VERB", "X"]
     model = saved(tmp_path, labels=labels)
     ortops.save(ortops.torch.export_pretrained(tmp_path, int8=True), tmp_path / "pos.onnx")
-    assert {"PackedAttention", "MatMulInteger"} <= op_types(tmp_path / "pos.onnx")
+    assert {"MaskedAttention", "MatMulInteger"} <= op_types(tmp_path / "pos.onnx")
     (words,) = ortops.Tagger(tmp_path / "pos.onnx").words(TEXTS[:1])
     expected = torch.tensor(own_scores(model, "wordpiece", TEXTS[0])).softmax(-1).max(-1).values
     np.testing.assert_allclose([word.confidence for word in words], expected, atol=0.15)

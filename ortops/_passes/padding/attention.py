@@ -1,151 +1,206 @@
-"""Plans for attention that is spelt out: a product, terms, a softmax and another product."""
+"""The plan for attention that is spelt out in nodes. It belongs to the last matrix product."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ortops._passes.padding.layout import B, Layout, T, fixed_size, is_fixed
-from ortops._passes.padding.plan import Facts, Plan
-from ortops._passes.padding.score_terms import LOWEST, ScoreTerms
-
-_CHANGE_NOTHING = ("Cast", "Identity", "Dropout", "Reshape", "Flatten")
-_PRODUCTS = ("MatMul", "FusedMatMul")
-_NO_CLAMP = -1e4  # A floor this low under the scores only keeps a mask from overflowing.
-
-
-@dataclasses.dataclass(frozen=True)
-class _ScorePath:
-    """The way back from a softmax to the product of queries and keys."""
-
-    product: ir.Node
-    factor: float  # On the product.
-    terms: tuple[Callable[[ScoreTerms], bool], ...]
-
-
-def _softmax_behind(weights: ir.Value | None, facts: Facts) -> ir.Node | None:
-    node = None if weights is None else weights.producer()
-    if node is None or node.op_type == "Softmax":
-        return node
-    if node.op_type in _CHANGE_NOTHING:
-        return _softmax_behind(node.inputs[0], facts)
-    if node.op_type == "Mul" and facts.probes.scalar(node.inputs[1]) == 1:  # A mask of no heads.
-        return _softmax_behind(node.inputs[0], facts)
-    if node.op_type == "Where":  # torch writes 0 for the NaN of a query that has no key.
-        condition, filler, rest = node.inputs
-        test = None if condition is None else condition.producer()
-        if test is not None and test.op_type == "IsNaN" and facts.probes.scalar(filler) == 0:
-            return _softmax_behind(rest, facts)
-    return None
+from ortops._graph.walk import named
+from ortops._graph.writer import Tensor
+from ortops._passes.padding import ops
+from ortops._passes.padding.grid import REAL
+from ortops._passes.padding.kernel_call import ATTENTION, attend, terms_of
+from ortops._passes.padding.layout import Layout, fixed_size, is_fixed
+from ortops._passes.padding.ops import given, made_by, op_of
+from ortops._passes.padding.plan import Facts, Packing, Plan, Rule
+from ortops._passes.padding.scores import (
+    ABSORBS,
+    Relative,
+    Scores,
+    Tracer,
+    heads_of,
+    scaling,
+    times,
+)
+from ortops._passes.padding.sizes import B, T, parts, product
 
 
-def _trace(scores: ir.Value | None, factor: float, facts: Facts) -> _ScorePath | None:
-    """`factor` is what the softmax's input has of these scores."""
-    node = None if scores is None else scores.producer()
-    if node is None or not facts.probes.depends_on_data(node.outputs[0]):
+@dataclasses.dataclass
+class _Softmax:
+    scores: ir.Value
+    nodes: list[ir.Node]  # From there to the weights.
+    sink: ir.Value | None = None
+    zeroed: ir.Value | None = None  # Flags at which the weights are set to 0 afterwards.
+
+
+def _softmax_behind(weights: ir.Value, facts: Facts) -> _Softmax | None:
+    shapes = facts.shapes
+    nodes: list[ir.Node] = []
+    zeroed = cut = None
+    while (node := weights.producer()) and op_of(node) != "Softmax":
+        nodes.insert(0, node)
+        weights = given(node)[0]
+        if op_of(node) == "Where" and shapes.number(node.inputs[1]) == 0:
+            condition, _, weights = given(node)
+            # The NaN is that of a query with no keys, whose context the kernel makes 0 too.
+            if (test := made_by(condition, "IsNaN")) and test.inputs[0] is weights:
+                nodes.insert(0, test)
+            elif zeroed is None:
+                zeroed = condition
+            else:
+                return None
+        elif op_of(node) == "Slice" and cut is None:
+            cut = node
+        elif op_of(node) not in (*ops.RESHAPES, "Cast"):
+            return None
+    last = [len(shapes(weights) or ()) - 1]
+    if node is None or shapes.axes(node) != last:
         return None
-    if node.op_type in _PRODUCTS:
-        return _ScorePath(node, factor * node.attributes.get_float("alpha", 1.0), ())
-    if node.op_type in _CHANGE_NOTHING:
-        return _trace(node.inputs[0], factor, facts)
-    if node.op_type == "Where":
-        return _trace_where(node, factor, facts)
-    if len(node.inputs) != 2:
+    found = _Softmax(given(node)[0], [node, *nodes], zeroed=zeroed)
+
+    shift = made_by(found.scores, "Sub")
+    top = shift and made_by(shift.inputs[1], "ReduceMax")
+    keeps_axis = top is not None and top.attributes.get_int("keepdims", 1) == 1
+    if (
+        shift
+        and top
+        and keeps_axis
+        and shapes.axes(top) == last
+        and top.inputs[0] is shift.inputs[0]
+    ):
+        found.scores = given(shift)[0]
+        found.nodes[:0] = [top, shift]
+    return found if cut is None else _with_sink(found, cut, facts)
+
+
+def _with_sink(found: _Softmax, cut: ir.Node, facts: Facts) -> _Softmax | None:
+    """A last column that is joined to the scores, and cut from the weights."""
+    shapes = facts.shapes
+    join = made_by(found.scores, "Concat")
+    last = [len(shapes(found.scores) or ()) - 1]
+    if not join or len(join.inputs) != 2 or not shapes.axes(join) == shapes.axes(cut) == last:
         return None
-
-    for main, other in (node.inputs, node.inputs[::-1]):
-        number = facts.probes.scalar(other)
-        if node.op_type == "Mul" and number:
-            return _trace(main, factor * number, facts)
-        if node.op_type == "Div" and number and main is node.inputs[0]:
-            return _trace(main, factor / number, facts)
-        if node.op_type == "Max" and number is not None and number <= _NO_CLAMP:
-            return _trace(main, factor, facts)
-        if node.op_type == "Add" and other is not None and (found := _trace(main, factor, facts)):
-            return _with_term(found, lambda terms, other=other: terms.add(other, factor))  # type: ignore[misc]
-    return None
-
-
-def _trace_where(node: ir.Node, factor: float, facts: Facts) -> _ScorePath | None:
-    flags, if_true, if_false = node.inputs
-    assert flags is not None
-    hides_where_true = facts.probes.scalar(if_true) is not None
-    filler = facts.probes.scalar(if_true if hides_where_true else if_false)
-    found = _trace(if_false if hides_where_true else if_true, factor, facts)
-    if found is None or filler is None or filler * factor > _NO_CLAMP:
+    bounds = [shapes.listed(value) for value in (*cut.inputs[1:3], *cut.inputs[4:])]
+    scores, sink = given(join)
+    if bounds not in ([[0], [-1]], [[0], [-1], [1]]) or (shapes(sink) or ())[-1:] != (1,):
         return None
-    # Adding the lowest float leaves nothing of a score, as replacing it does.
-    penalty = min(filler, LOWEST)
-    return _with_term(found, lambda terms: terms.hide(flags, hides_where_true, penalty))
-
-
-def _with_term(scores: _ScorePath, term: Callable[[ScoreTerms], bool]) -> _ScorePath:
-    return dataclasses.replace(scores, terms=(*scores.terms, term))
-
-
-def _without_scale(x: ir.Value, facts: Facts) -> tuple[ir.Value, float]:
-    """The op scales at no cost."""
-    node = x.producer()
-    if node is not None and node.op_type in ("Mul", "Div") and node in facts.plans:
-        data, scale = node.inputs
-        if data is not None and (number := facts.probes.scalar(scale)):
-            return data, number if node.op_type == "Mul" else 1 / number
-    return x, 1.0
-
-
-def _heads(layout: Layout | None, time_axis: int) -> int | None:
-    """H, if the layout is [B,H,T,d] or, with the time last, [B,H,d,T]. B and H may be one axis."""
-    if layout is None or layout.orders or len(layout.axes) < 3:
+    while repeat := made_by(sink, "Expand"):
+        sink = given(repeat)[0]
+    heads = (shapes(scores) or ())[1:-2]
+    if not facts.is_side(sink) or shapes(sink) not in ((*heads, 1, 1), (1, *heads, 1, 1)):
         return None
-    head_axis = -1 if time_axis == -2 else -2
-    leading = [factor for axis in layout.axes[:-2] for factor in axis]
-    if layout.axes[time_axis] != (T,) or not is_fixed(layout.axes[head_axis]) or leading[0] != B:
-        return None
-    return fixed_size(tuple(leading))
+    return _Softmax(scores, [join, *found.nodes], sink, found.zeroed)
+
+
+class _Matrix(NamedTuple):
+    value: ir.Value
+    heads: int
+    size: int
+    factor: Tensor = 1.0
+
+
+def _unscaled(matrix: _Matrix, facts: Facts) -> _Matrix:
+    value = facts.behind_views(matrix.value)
+    while (scaled := scaling(value.producer(), facts)) and facts.plan_of(value):
+        matrix = matrix._replace(factor=times(facts.g, matrix.factor, scaled[1]))
+        value = facts.behind_views(scaled[0])
+    return matrix._replace(value=value)
+
+
+def _ungrouped(matrix: _Matrix, facts: Facts) -> _Matrix:
+    """Before each head was repeated for its group."""
+    value = facts.behind_views(matrix.value)
+    repeat = made_by(value, "Expand")
+    after = facts.layout(value)
+    if not repeat or not after or not facts.plan_of(value):
+        return matrix
+    before = after.of_operand(facts.shapes(repeat.inputs[0]))
+    assert before is not None
+    grown = [at for at, axis in enumerate(after.axes) if axis != before.axes[at]]
+    inner = Layout(after.axes[grown[0] + 1 :])
+    if len(grown) > 1 or inner.width != matrix.size:
+        return matrix
+    return matrix._replace(value=given(repeat)[0], heads=before.width // matrix.size)
 
 
 def _attention(node: ir.Node, facts: Facts) -> Plan | None:
-    """`node` is the product of the weights and the values."""
-    weights, value = node.inputs
-    layout = facts.layout(value)
-    heads = _heads(layout, -2)
-    softmax = _softmax_behind(weights, facts) if heads and not node.attributes else None
-    if softmax is None or value is None or layout is None or heads is None:
+    g = facts.g
+    weights, values = given(node)
+    layout = facts.layout(values)
+    softmax = None if facts.is_side(weights) else _softmax_behind(weights, facts)
+    shape = facts.shapes(weights) or ()
+    if not softmax or not layout or shape[-2:-1] != (T,) or not is_fixed(layout.axes[-1]):
         return None
-    axes = facts.probes.axes(softmax.outputs[0])
-    rank = facts.probes.each[0][softmax.outputs[0]].ndim
-    is_over_keys = softmax.attributes.get_int("axis", -1) in (-1, rank - 1)
-    scores = _trace(softmax.inputs[0], 1.0, facts)
-    if scores is None or not is_over_keys or (axes is not None and axes[-1] != (T,)):
+    heads, _ = parts(product(shape[:-2]))
+    leading = Layout(((B, heads),)).reshaped(shape[:-2])
+    value_heads = heads_of(layout, leading, -2)
+    if not leading or not value_heads:
         return None
+    tracer = Tracer(facts, leading.factors)
+    moved = [each.outputs[0] for each in softmax.nodes if op_of(each) in ops.RESHAPES]
+    if not all(map(tracer.is_of_pairs, moved)):
+        return None
+    scores = tracer.trace(softmax.scores)
+    terms = terms_of(scores, facts)
+    result = Layout((*leading.axes, (T,), layout.axes[-1]))
 
-    product = scores.product
-    query, key = product.inputs
-    key_time_axis = -2 if product.attributes.get_int("transB", 0) else -1
-    if any(
-        product.attributes.get_int(name, 0) for name in ("transA", "transBatchA", "transBatchB")
-    ):
-        return None
-    if (
-        _heads(facts.layout(query), -2) != heads
-        or _heads(facts.layout(key), key_time_axis) != heads
-    ):
-        return None
-    terms = ScoreTerms(facts, heads)
-    if not all(term(terms) for term in scores.terms):
-        return None
+    nodes = [*tracer.nodes, *softmax.nodes, node]
+    obstacle = scores.obstacle or next(filter(_is_not_float, nodes), None)
+    if softmax.zeroed is not None:
+        hiding = made_by(softmax.scores, "Where")
+        fill = hiding and facts.shapes.number(hiding.inputs[1])
+        if not (hiding and hiding.inputs[0] is softmax.zeroed and fill and fill < ABSORBS):
+            return None
+        assert scores.shows is not None
+        scores = scores.where(g, scores.shows, -math.inf)
+    matrices = None if obstacle else _matrices(scores, facts)
+    if matrices is None:
+        if facts.as_if_alone:
+            return None
+        why = f"the kernel cannot do its attention's {named([obstacle or nodes[0]])}"
+        plan = facts.padded_around(nodes, [*tracer.sources, values], result, why)
+        return dataclasses.replace(plan, terms=terms)
 
-    assert query is not None
-    assert key is not None
-    query, query_scale = _without_scale(query, facts)
-    key, key_scale = _without_scale(key, facts)
-    sources = [query, key, value]
-    scale = scores.factor * query_scale * key_scale
-    return terms.plan(
-        node, sources, lambda packing: list(map(packing.packed, sources)), scale, layout
-    )
+    query, key = (_unscaled(matrix, facts) for matrix in matrices)
+    value = _Matrix(values, value_heads, fixed_size(layout.axes[-1]))
+    if _ungrouped(key, facts).heads == _ungrouped(value, facts).heads:
+        key, value = _ungrouped(key, facts), _ungrouped(value, facts)
+    if query.heads != heads or key.heads != value.heads:
+        return None
+    scale = times(g, query.factor, key.factor)
+    sink = softmax.sink and g.reshaped(softmax.sink, (heads,))
+
+    def write(packing: Packing) -> Sequence[ir.Value]:
+        rows = [packing.rows(x.value, [x.heads * x.size]) for x in (query, key, value)]
+        return [attend(packing, rows, scores, (heads, key.heads), scale, sink)]
+
+    tables = [part.table for part in scores.parts if isinstance(part, Relative)]
+    sources = [query.value, key.value, value.value, *tables]
+    return Plan(sources, [result], write, ATTENTION, terms=scores.bias)
 
 
-RULES: dict[str, Callable[[ir.Node, Facts], Plan | None]] = {"MatMul": _attention}
+def _is_not_float(node: ir.Node) -> bool:
+    return node.outputs[0].dtype not in (REAL, ir.DataType.BOOL)
+
+
+def _matrices(scores: Scores, facts: Facts) -> list[_Matrix] | None:
+    """The queries and the keys, if the scores have one product, and a table at most for each."""
+    products = [part for part in scores.parts if isinstance(part, ir.Node)]
+    tables = [part for part in scores.parts if isinstance(part, Relative)]
+    if len(products) != 1 or len({table.is_of_key for table in tables}) != len(tables):
+        return None
+    matrices = []
+    for value, size_at in zip(given(products[0]), (-1, -2), strict=True):
+        layout = facts.layout(value)
+        assert layout is not None
+        size = fixed_size(layout.axes[size_at])
+        matrices.append(_Matrix(value, layout.width // size, size))
+    query, key = matrices
+    return [query._replace(factor=scores.parts[products[0]]), key]
+
+
+RULES: dict[str, Rule] = {"MatMul": _attention}

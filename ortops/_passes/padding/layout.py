@@ -1,85 +1,133 @@
-"""Where a tensor keeps each token's numbers.
-
-Each axis is a product of factors, outermost first: B, T, and fixed sizes. So [B*H,T,d] is ((B, H),
-(T,), (d,)). A tensor with one B and one T is a token tensor. Its packed form is [N,F]: a row for
-each token, with the fixed factors flattened in their order.
-"""
+"""Where a tensor keeps its sequences and its steps."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import onnx_ir as ir
 
-B = "B"
-T = "T"
+from ortops._passes.padding.sizes import B, Size, Sizes, T, product, quotient
 
-Factor = int | str
-Axis = tuple[Factor, ...]  # Empty for a size of 1.
-Axes = tuple[Axis, ...]
+Axis = tuple[Size, ...]  # Its factors, outermost first: B, T and numbers over 1.
 
 
 def is_fixed(axis: Axis) -> bool:
     return B not in axis and T not in axis
 
 
-def fixed_size(axis: Axis) -> int:
+def fixed_size(axis: Iterable[Size]) -> int:
     return math.prod(factor for factor in axis if isinstance(factor, int))
 
 
-def has_tokens(axes: Axes) -> bool:
-    factors = list(itertools.chain(*axes))
-    return factors.count(B) == factors.count(T) == 1
+def merged(factors: Iterable[Size]) -> Axis:
+    """With neighbouring numbers as one."""
+    runs = itertools.groupby(factors, lambda factor: isinstance(factor, int) or factor)
+    return tuple(size for _, run in runs if (size := product(run)) != 1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    axes: Axes
-    # The sequences have been reordered by these indexes in turn, as when they are sorted by length.
-    orders: tuple[ir.Value, ...] = ()
+    """With both B and T, the tensor has an entry for each token, and can be packed.
+
+    Its packed form is [N, *dims]: the numbers keep their order, and N takes the place of B and T.
+    """
+
+    axes: tuple[Axis, ...]
+    order: ir.Value | None = None  # A permutation by which the batch has been sorted.
+
+    @staticmethod
+    def of_shape(shape: Sizes | None) -> Layout | None:
+        """Only where no axis has several factors, whose order a shape does not show."""
+        if shape is None or 0 in shape:
+            return None
+        if [size for size in shape if not isinstance(size, int)] not in ([B, T], [T, B]):
+            return None
+        return Layout(tuple(merged([size]) for size in shape))
 
     @property
-    def factors(self) -> list[Factor]:
-        return list(itertools.chain(*self.axes))
+    def factors(self) -> Axis:
+        return merged(itertools.chain(*self.axes))
+
+    @property
+    def shape(self) -> Sizes:
+        return tuple(map(product, self.axes))
 
     @property
     def width(self) -> int:
-        """F"""
-        return fixed_size(tuple(self.factors))
+        return fixed_size(self.factors)
+
+    @property
+    def packed_axes(self) -> list[int]:
+        """Those that the packed form keeps."""
+        return [at for at, axis in enumerate(self.axes) if is_fixed(axis) or fixed_size(axis) > 1]
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        return tuple(fixed_size(self.axes[at]) for at in self.packed_axes)
+
+    def place(self, axis: int) -> int:
+        """That axis in the packed form."""
+        return 1 + self.packed_axes.index(axis)
 
     @property
     def tokens_first(self) -> list[int]:
-        """The permutation of the factors that gives B, T, and then the rest."""
+        """The order of the factors that puts B and T in front."""
         factors = self.factors
-        leading = [factors.index(B), factors.index(T)]
-        return leading + [at for at in range(len(factors)) if at not in leading]
-
-    def is_whole_row(self, axis: int) -> bool:
-        """Whether that axis is all there is to a token, so that it becomes axis 1."""
-        return is_fixed(self.axes[axis]) and fixed_size(self.axes[axis]) == self.width
-
-    def with_axis(self, at: int, size: int | None) -> Layout:
-        """With another fixed size there, or with that axis gone."""
-        axes = list(self.axes)
-        if size is None:
-            del axes[at]
-        else:
-            axes[at] = () if size == 1 else (size,)
-        return Layout(tuple(axes), self.orders)
+        tokens = [factors.index(size) for size in (B, T) if size in factors]
+        return tokens + [at for at in range(len(factors)) if at not in tokens]
 
     def by_token(self, array: np.ndarray, batch: int, steps: int) -> np.ndarray:
-        """[B,T,F]"""
-        sizes = [{B: batch, T: steps}[f] if isinstance(f, str) else f for f in self.factors]
-        return array.reshape(sizes).transpose(self.tokens_first).reshape(batch, steps, self.width)
+        """[B,T,...]"""
+        sizes: dict[Size, int] = {B: batch, T: steps}
+        shape = [sizes.get(factor) or fixed_size([factor]) for factor in self.factors]
+        return array.reshape(shape).transpose(self.tokens_first)
 
+    def has(self, *axes: Size) -> bool:
+        """Whether its first axes are just these."""
+        return self.axes[: len(axes)] == tuple((size,) for size in axes)
 
-def arrangements(axes: Axes) -> Iterator[Axes]:
-    """A size does not tell the order of its factors.
+    def reshaped(self, shape: Sizes | None) -> Layout | None:
+        """None unless the new axes are runs of the same factors."""
+        left = list(self.factors)
+        axes = []
+        for size in shape or ():
+            axis: list[Size] = []
+            while size != 1 and left:
+                factor = left.pop(0)
+                if isinstance(size, int) and size > 0 and (rest := quotient(factor, size)):
+                    if not isinstance(rest, int):
+                        return None
+                    left[:0] = merged([rest])
+                    factor = size
+                if not (needed := quotient(size, factor)):
+                    return None
+                axis.append(factor)
+                size = needed
+            if size != 1:
+                return None
+            axes.append(tuple(axis))
+        return None if left or shape is None else Layout(tuple(axes), self.order)
 
-    These are all the orders, the usual one first.
-    """
-    return itertools.product(*(itertools.permutations(axis) for axis in axes))
+    def carried_to(self, shape: Sizes | None) -> Layout | None:
+        """For a result that has the same varying axes, among other fixed ones."""
+        varying = [axis for axis in self.axes if not is_fixed(axis)]
+        if shape is None or 0 in shape:
+            return None
+        if [size for size in shape if not isinstance(size, int)] != list(map(product, varying)):
+            return None
+        axes = [merged([size]) if isinstance(size, int) else varying.pop(0) for size in shape]
+        return Layout(tuple(axes), self.order)
+
+    def of_operand(self, shape: Sizes | None) -> Layout | None:
+        """Of a tensor that broadcasts to this one. It has as many axes, but may lack B or T."""
+        if shape is None or len(shape) > len(self.axes):
+            return None
+        widened = (1,) * (len(self.axes) - len(shape)) + shape
+        if any(size not in (1, full) for size, full in zip(widened, self.shape, strict=True)):
+            return None
+        axes = [() if size == 1 else axis for size, axis in zip(widened, self.axes, strict=True)]
+        return Layout(tuple(axes), self.order)

@@ -8,13 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.writer import Writer
+from ortops._graph.idioms import cast, where_true
+from ortops._graph.walk import stored_behind
+from ortops._graph.writer import Tensor
 from ortops._ops.packed.gru import packed_gru
 from ortops._ops.packed.lstm import packed_lstm
-from ortops._passes.padding.layout import B, Layout, T
-from ortops._passes.padding.plan import Facts, Packing, Plan, input_of, is_used
-from ortops._passes.padding.weights import Quantised, integer_product
+from ortops._ops.spec import INT64
+from ortops._passes.padding.grid import REAL, Grid
+from ortops._passes.padding.ops import given, input_of, is_used, made_by
+from ortops._passes.padding.plan import Facts, NoPlanError, Packing, Plan, Rule
+from ortops._passes.padding.rows import Rows
+from ortops._passes.padding.sizes import B, T
+from ortops._passes.padding.weights import Quantised, integer_product, stored
 
+LETS_PADDING_IN = "it has no lengths, and so runs through the padding"
 # The inputs of all three ops, as far as each has them.
 _X, _W, _R, _BIAS, _LENGTHS, _HIDDEN, _CELL, _PEEPHOLES, _W_SCALE, _W_ZERO, _R_SCALE, _R_ZERO = (
     range(12)
@@ -31,132 +38,110 @@ _ATTRIBUTES = (
 
 
 class _Weights(NamedTuple):
-    project: Callable[[Writer, ir.Value], ir.Value]  # [N,F] to [N,D*G*H]
-    recurrent: np.ndarray  # [D,G*H,H]
+    project: Callable[[ir.Value], ir.Value]  # [N,F] to [N,D*G*H]
+    recurrent: Tensor  # [D,G*H,H]
 
 
-def _weights(node: ir.Node, constants: dict[int, np.ndarray]) -> _Weights:
+def _weights(g: Grid, node: ir.Node, features: int) -> _Weights:
     if node.op_type != "DynamicQuantizeLSTM":
-        matrix = np.concatenate(constants[_W]).T
-        return _Weights(lambda g, x: g.op("MatMul", x, matrix), constants[_R])
+        # A session folds these nodes, if the weights are constants.
+        matrix = g.op("Transpose", g.op("Reshape", node.inputs[_W], [-1, features]))
+        return _Weights(lambda x: g.op("MatMul", x, matrix), given(node)[_R])
 
     # Here the matrices are [D,F,4H], with a scale for each direction or for each column.
-    directions, _, units = constants[_W].shape
+    matrices = stored(node.inputs[_W])
+    directions, _, units = matrices.shape
+    input_scale, input_zero, scale, zero = (
+        np.broadcast_to(stored(node.inputs[at]).reshape(directions, 1, -1), (directions, 1, units))
+        for at in (_W_SCALE, _W_ZERO, _R_SCALE, _R_ZERO)
+    )
 
-    def by_column(index: int) -> np.ndarray:
-        return np.broadcast_to(constants[index].reshape(directions, 1, -1), (directions, 1, units))
-
-    def project(g: Writer, x: ir.Value) -> ir.Value:
+    def project(x: ir.Value) -> ir.Value:
         quantised = Quantised(*g.op("DynamicQuantizeLinear", x, outputs=3))
-        return integer_product(
-            g, quantised, np.hstack(list(constants[_W])), by_column(_W_SCALE), by_column(_W_ZERO)
-        )
+        return integer_product(g, quantised, np.hstack(list(matrices)), input_scale, input_zero)
 
-    recurrent = (constants[_R].astype(np.float32) - by_column(_R_ZERO)) * by_column(_R_SCALE)
+    recurrent = (stored(node.inputs[_R]).astype(np.float32) - zero) * scale
     return _Weights(project, recurrent.astype(np.float32).transpose(0, 2, 1))
 
 
-def _is_zero(state: ir.Value, facts: Facts) -> bool:
-    probes = facts.probes
-    node = state.producer()
+def _is_zero(state: ir.Value) -> bool:
     # Sorting the batch sorts the initial state too, and a slice takes one layer's.
-    if (
-        node is not None
-        and node.op_type in ("Gather", "Slice", "Expand")
-        and node.inputs[0] is not None
-        and _is_zero(node.inputs[0], facts)
-    ):
-        return True
-    if node is not None and node.op_type == "ConstantOfShape":
-        return not probes.each[0][state].any()
-    return not probes.depends_on_data(state) and not any(
-        probe[state].any() for probe in probes.each
-    )
+    while part := made_by(state, "Gather", "Slice"):
+        state = given(part)[0]
+    tensor = stored_behind(state)
+    return tensor is not None and not tensor.numpy().any()
+
+
+def _unsorted(g: Grid, value: ir.Value, order: ir.Value | None, axis: int) -> ir.Value:
+    """From the sorted batch's order back to that of the packed rows."""
+    if order is None:
+        return value
+    sort = order.producer()
+    conversion = made_by(value, "Cast")
+    if sort and sort.outputs[0] in (value, conversion and conversion.inputs[0]):
+        return cast(g, given(sort)[0], INT64)
+    return g.op("Gather", value, g.inverse(order), axis=axis)
 
 
 def _recurrence(node: ir.Node, facts: Facts) -> Plan | None:
-    probes = facts.probes
-    data = node.inputs[_X]
+    g = facts.g
+    data = given(node)[_X]
     layout = facts.layout(data)
-    if data is None or layout is None or layout.axes[:2] != ((T,), (B,)):
+    if not layout or not layout.has(T, B) or len(layout.dims) != 1 or data.dtype != REAL:
         return None
-    if probes.dtype(data) != ir.DataType.FLOAT or node.attributes.get_int("layout"):
-        return None
-    constants = {}
-    for index, value in enumerate(node.inputs):
-        if value is not None and index not in (_X, _LENGTHS, _HIDDEN, _CELL):
-            if (array := probes.constant(value)) is None:
-                return None
-            constants[index] = array
-
+    result = layout.carried_to(facts.shapes(node.outputs[0]))
     lengths = input_of(node, _LENGTHS)
-    has_lengths = lengths is not None and all(
-        np.array_equal(probe[lengths], probe.kept.sum(1)[probe.order(layout.orders)])
-        or np.array_equal(probe[lengths], probe.kept.sum(1).clip(1)[probe.order(layout.orders)])
-        for probe in probes.each
-    )
-    if lengths is not None and not has_lengths and probes.depends_on_data(lengths):
+    if not result or node.attributes.get_int("layout") or not facts.is_side(lengths):
         return None
-    states = [input_of(node, index) for index in (_HIDDEN, _CELL)]
-    hidden, cell = (None if state is None or _is_zero(state, facts) else state for state in states)
-
-    weights = _weights(node, constants)
-    directions, units, size = weights.recurrent.shape
-    both_biases = constants.get(_BIAS, np.zeros((directions, 2 * units), np.float32))
-    input_bias, recurrent_bias = np.split(both_biases, 2, axis=1)
     options: dict[str, Any] = {
         name: node.attributes[name].value for name in _ATTRIBUTES if name in node.attributes
     }
+    looks_back = options.get("direction", "forward") != "forward"
+    reads_last_step = looks_back or any(map(is_used, node.outputs[1:]))
+    if lengths is None and reads_last_step and not facts.as_if_alone:
+        raise NoPlanError(LETS_PADDING_IN)
+    prefix = lengths and g.prefix(_unsorted(g, lengths, layout.order, axis=0))
+    weights = _weights(g, node, layout.width)
+
+    def initial(index: int) -> ir.Value | None:
+        state = input_of(node, index)
+        return None if state is None or _is_zero(state) else _unsorted(g, state, layout.order, 1)
+
+    def run(x: ir.Value, offsets: ir.Value) -> Sequence[ir.Value]:
+        projected = weights.project(x)
+        common = {"initial_hidden": initial(_HIDDEN), **options}
+        if bias := input_of(node, _BIAS):
+            halves = g.op("Reshape", bias, [0, 2, -1])
+            outer, inner = (g.op("Gather", halves, half, axis=1) for half in (0, 1))
+            if node.op_type == "GRU":
+                common["bias"] = inner
+            else:
+                outer = g.op("Add", outer, inner)
+            projected = g.op("Add", projected, g.op("Reshape", outer, [-1]))
+        if node.op_type == "GRU":
+            return packed_gru(g, projected, weights.recurrent, offsets, **common)
+        common |= {"initial_cell": initial(_CELL), "peepholes": input_of(node, _PEEPHOLES)}
+        return packed_lstm(g, projected, weights.recurrent, offsets, **common)
 
     def write(packing: Packing) -> Sequence[ir.Value]:
-        g = packing.g
-        rows = packing.rows
-        steps = rows.prefix if has_lengths else rows.kept
-        projected = weights.project(g, rows.narrow(packing.packed(data), steps))
-        common = {"initial_hidden": _in_own_order(g, hidden, layout), **options}
-        if node.op_type == "GRU":
-            projected = g.op("Add", projected, input_bias.ravel())
-            states, *last = packed_gru(
-                g, projected, weights.recurrent, steps.offsets, bias=recurrent_bias, **common
-            )
+        live = packing.live
+        x = packing.rows(data, layout.dims)
+        if prefix is None:
+            hidden, *last = run(x, live.offsets)
         else:
-            projected = g.op("Add", projected, (input_bias + recurrent_bias).ravel())
-            common |= {
-                "initial_cell": _in_own_order(g, cell, layout),
-                "peepholes": constants.get(_PEEPHOLES),
-            }
-            states, *last = packed_lstm(g, projected, weights.recurrent, steps.offsets, **common)
-        for indexes in layout.orders:
-            last = [g.op("Gather", state, indexes, axis=1) for state in last]
-        return [rows.widen(states, directions * size, steps), *last][: len(node.outputs)]
+            own = Rows(g, g.op("And", prefix, live.flags))
+            x = g.op("Gather", x, where_true(g, live.at_rows(own.flags)))
+            hidden, *last = run(x, own.offsets)
+            hidden.dtype = REAL
+            hidden = own.spread(hidden, result.width, live.at_rows(own.numbers))
+        if layout.order:
+            last = [g.op("Gather", state, layout.order, axis=1) for state in last]
+        hidden.shape = ir.Shape([None, result.width])
+        return [hidden, *last][: len(node.outputs)]
 
-    # [T,D,B,H]
-    result = Layout(((T,), (), (B,), ()), layout.orders).with_axis(1, directions).with_axis(3, size)
-    looks_back = options.get("direction", "forward") != "forward"
-    sees_padding = not has_lengths and (looks_back or is_used(node, 1) or is_used(node, 2))
     layouts = [result, None, None][: len(node.outputs)]
     kind = "GRU" if node.op_type == "GRU" else "LSTM"
-    return Plan(
-        [data],
-        layouts,
-        write,
-        kind,
-        needs_prefix=has_lengths,
-        sees_padding=sees_padding,
-        sees_leading_padding=not has_lengths,
-    )
+    return Plan([data], layouts, write, kind, prefix=prefix, is_causal=prefix is None)
 
 
-def _in_own_order(g: Writer, state: ir.Value | None, layout: Layout) -> ir.Value | None:
-    """From the sorted batch's order back to that of the packed rows."""
-    if state is None:
-        return None
-    for indexes in reversed(layout.orders):
-        _, inverse = g.op("TopK", indexes, g.op("Shape", indexes), largest=0, outputs=2)
-        state = g.op("Gather", state, inverse, axis=1)
-    return state
-
-
-RULES: dict[str, Callable[[ir.Node, Facts], Plan | None]] = dict.fromkeys(
-    ("GRU", "LSTM", "DynamicQuantizeLSTM"), _recurrence
-)
+RULES: dict[str, Rule] = dict.fromkeys(("GRU", "LSTM", "DynamicQuantizeLSTM"), _recurrence)

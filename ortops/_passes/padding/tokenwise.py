@@ -1,239 +1,245 @@
-"""Plans for the nodes that compute on each token alone. On packed rows they stay as they are."""
+"""Plans for the nodes that compute on each token alone. On packed rows only their axes change."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ortops._passes.padding.layout import Axes, B, Layout, T, fixed_size, is_fixed
-from ortops._passes.padding.plan import Facts, Packing, Plan, input_of, is_used, write_like
+from ortops._passes.padding import ops
+from ortops._passes.padding.layout import Layout, fixed_size, is_fixed
+from ortops._passes.padding.ops import given, is_used, made_by
+from ortops._passes.padding.plan import Facts, Packing, Plan, Rule
+from ortops._passes.padding.shapes import convolution_reach
+from ortops._passes.padding.sizes import B, T
 
 PRODUCT = "matrix product"
-
-_ELEMENTWISE = """
-    Abs Add And BiasGelu Cast CastLike Ceil Celu Clip Cos Div Elu Equal Erf Exp FastGelu Floor Gelu
-    Greater GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean
-    Min Mish Mod Mul Neg Not Or Pow PRelu QuickGelu Reciprocal Relu Round Selu Sigmoid Sign Sin
-    Softplus Softsign Sqrt Sub Sum Tanh ThresholdedRelu Where Xor
-""".split()
-_PRODUCTS = """
-    MatMul MatMulInteger MatMulIntegerToFloat DynamicQuantizeMatMul MatMulNBits FusedMatMul Gemm
-""".split()
-_NORMALISATIONS = """
-    LayerNormalization SimplifiedLayerNormalization RMSNormalization LpNormalization Softmax
-    LogSoftmax Hardmax SkipLayerNormalization SkipSimplifiedLayerNormalization
-""".split()
-_REDUCTIONS = """
-    ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ReduceSumSquare ReduceLogSumExp ArgMax ArgMin
-""".split()
-
-
-def _features(axes: Axes) -> list[tuple[int, int]]:
-    """The fixed factors, each with its axis counted from the end."""
-    return [
-        (at - len(axes), fixed_size(axis)) for at, axis in enumerate(axes) if fixed_size(axis) > 1
-    ]
-
-
-def _elementwise(node: ir.Node, facts: Facts) -> Plan | None:
-    axes = facts.probes.axes(node.outputs[0])
-    operands = {value: facts.probes.axes(value) for value in node.inputs if value is not None}
-    layouts = {value: layout for value in operands if (layout := facts.layout(value))}
-    if axes is None or not layouts or facts.layout(node.outputs[0]) is None:
-        return None
-    # The token operands know in which order an axis has its factors.
-    arranged = list(axes)
-    for layout in layouts.values():
-        for at, axis in enumerate(layout.axes, len(axes) - len(layout.axes)):
-            if not is_fixed(axis):
-                arranged[at] = axis
-    result = Layout(tuple(arranged), next(iter(layouts.values())).orders)
-
-    takers: dict[ir.Value, Callable[[Packing], ir.Value]] = {}
-    for value, own in operands.items():
-        if own is None or _features(own) not in ([], _features(axes)):
-            return None
-        taker = _take_operand(value, own, layouts.get(value), result)
-        if taker is None:
-            return None
-        takers[value] = taker
-
-    def write(packing: Packing) -> Sequence[ir.Value]:
-        inputs = [None if value is None else takers[value](packing) for value in node.inputs]
-        return write_like(packing.g, node, inputs)
-
-    return Plan(list(layouts), [result], write)
-
-
-def _take_operand(
-    value: ir.Value, axes: Axes, layout: Layout | None, result: Layout
-) -> Callable[[Packing], ir.Value] | None:
-    """How it comes to broadcast with [N,F]."""
-    if layout is not None:
-        aligned = zip(layout.axes, result.axes[len(result.axes) - len(axes) :], strict=True)
-        agrees = all(is_fixed(own) or own == theirs for own, theirs in aligned)
-        return (
-            (lambda packing: packing.packed(value))
-            if agrees and layout.orders == result.orders
-            else None
-        )
-    varying = [axis for axis in axes if not is_fixed(axis)]
-    if not varying:
-        return lambda packing: value if len(axes) < 2 else packing.g.op("Reshape", value, [-1])
-
-    # One row for each position, as position embeddings have, or for each sequence.
-    outermost = next(axis for axis in axes if axis)
-    if (
-        varying != [outermost]
-        or outermost not in ((T,), (B,))
-        or (outermost == (B,) and result.orders)
-    ):
-        return None
-    width = fixed_size(tuple(factor for axis in axes for factor in axis))
-
-    def spread(packing: Packing) -> ir.Value:
-        index = packing.rows.position if outermost == (T,) else packing.rows.sequence
-        return packing.g.op("Gather", packing.g.op("Reshape", value, [-1, width]), index)
-
-    return spread
-
-
-def _on_rows(
-    node: ir.Node, sources: Sequence[ir.Value], **changes: object
-) -> Callable[[Packing], Sequence[ir.Value]]:
-    def write(packing: Packing) -> Sequence[ir.Value]:
-        inputs = [packing.packed(x) if x in sources else x for x in node.inputs]  # type: ignore[arg-type]
-        return write_like(packing.g, node, inputs, **changes)
-
-    return write
+QUANTISER = "quantiser"
 
 
 def _data_of(node: ir.Node, facts: Facts) -> tuple[ir.Value, Layout] | None:
-    """The first input, if it is a token tensor and all others are weights."""
-    data, *others = node.inputs
+    """The first input, if it is a token tensor and all others have fixed shapes."""
+    data, *others = given(node)
     layout = facts.layout(data)
-    if data is None or layout is None or not all(map(facts.has_fixed_shape, others)):
+    return (data, layout) if layout and all(map(facts.shapes.is_fixed, others)) else None
+
+
+def _elementwise(node: ir.Node, facts: Facts) -> Plan | None:
+    layouts = {value: layout for value in given(node) if (layout := facts.layout(value))}
+    shape = facts.shapes(node.outputs[0])
+    result = next(iter(layouts.values())).carried_to(shape) if layouts else None
+    if result is None:
         return None
-    return data, layout
+    for value in given(node):
+        as_operand = result.of_operand(facts.shapes(value))
+        if as_operand is None:
+            return None
+        own = layouts.get(value, as_operand)
+        if own.order is not result.order or own.axes != as_operand.axes[-len(own.axes) :]:
+            return None
+
+    def write(packing: Packing) -> Sequence[ir.Value]:
+        inputs = [packing.operand(value, result) for value in node.inputs]
+        axis = {"axis": node.attributes["axis"].value} if "axis" in node.attributes else {}
+        from_end = {name: at % len(result.axes) - len(result.axes) for name, at in axis.items()}
+        return facts.g.like(node, *inputs, **from_end)
+
+    return Plan(list(layouts), [result] * len(node.outputs), write)
 
 
-def _output_size(node: ir.Node, facts: Facts, axis: int) -> int:
-    return facts.probes.each[0][node.outputs[0]].shape[axis]
+def _norm(node: ir.Node, facts: Facts) -> Plan | None:
+    layout = facts.layout(node.inputs[0])
+    axes = facts.shapes.axes(node)
+    gives_statistics = any(map(is_used, node.outputs[1:3]))
+    if not layout or not axes or gives_statistics:
+        return None
+    return _elementwise(node, facts) if all(is_fixed(layout.axes[at]) for at in axes) else None
+
+
+def _along_fixed_axes(node: ir.Node, facts: Facts) -> Plan | None:
+    data, *others = given(node)
+    layout = facts.layout(data)
+    axes = facts.shapes.axes(node)
+    if not layout or not axes or not all(is_fixed(layout.axes[at]) for at in axes):
+        return None
+    # Their other inputs have an entry for each token too.
+    takes_more = node.op_type in ("Concat", "GatherElements")
+    sources = {x: facts.layout(x) for x in (given(node) if takes_more else [data])}
+    if any(own != layout.carried_to(facts.shapes(x)) or not own for x, own in sources.items()):
+        return None
+    results = [layout.carried_to(facts.shapes(value)) for value in node.outputs]
+    if not all(results) or not (takes_more or all(map(facts.shapes.is_fixed, others))):
+        return None
+    places = [layout.place(at) for at in axes]
+
+    def write(packing: Packing) -> Sequence[ir.Value]:
+        packed = {x: packing.rows(x, own.dims) for x, own in sources.items() if own}
+        inputs: list = [x and packed.get(x, x) for x in node.inputs]
+        if node.op_type in ops.DEFAULT_AXIS:
+            return facts.g.like(node, *inputs, axis=places[0])
+        if "axes" in node.attributes:
+            return facts.g.like(node, *inputs, axes=places)
+        at = 3 if node.op_type == "Slice" else 1
+        inputs[at : at + 1] = [places[0] if node.op_type == "CumSum" else places]
+        return facts.g.like(node, *inputs)
+
+    return Plan(list(sources), results, write)
+
+
+def _on_rows(node: ir.Node, facts: Facts, **changes: object) -> Plan | None:
+    """For a node that takes the packed form in place of its first input."""
+    data, layout = _data_of(node, facts) or (None, None)
+    result = layout and layout.carried_to(facts.shapes(node.outputs[0]))
+    if not (data and layout and result):
+        return None
+
+    def write(packing: Packing) -> Sequence[ir.Value]:
+        return facts.g.like(node, packing.rows(data, layout.dims), *node.inputs[1:], **changes)
+
+    return Plan([data], [result, *[None] * len(node.outputs[1:])], write)
 
 
 def _product(node: ir.Node, facts: Facts) -> Plan | None:
-    found = _data_of(node, facts)
-    if found is None or any(
-        node.attributes.get_int(name, 0) for name in ("transA", "transBatchA", "transBatchB")
-    ):
+    layout = facts.layout(node.inputs[0])
+    if not layout or not is_fixed(layout.axes[-1]) or ops.transposes_data(node):
         return None
-    data, layout = found
-    assert node.inputs[1] is not None
-    is_matrix = node.op_type == "MatMulNBits" or len(facts.probes.axes(node.inputs[1]) or ()) == 2
-    if not is_matrix or not layout.is_whole_row(-1):
-        return None
-    return Plan(
-        [data],
-        [layout.with_axis(-1, _output_size(node, facts, -1))],
-        _on_rows(node, [data]),
-        PRODUCT,
-    )
+    has_one_matrix = len(facts.shapes(node.inputs[1]) or ()) <= 2 or node.op_type == "MatMulNBits"
+    plan = _on_rows(node, facts) if has_one_matrix else _product_by_head(node, facts, layout)
+    return plan and dataclasses.replace(plan, kind=PRODUCT)
 
 
-def _quantisation(node: ir.Node, facts: Facts) -> Plan | None:
-    """With one scale for the whole tensor. A dynamic one now comes from the real tokens alone."""
-    found = _data_of(node, facts)
-    if found is None or any(
-        any(facts.probes.axes(x) or ()) for x in node.inputs[1:] if x is not None
-    ):
+def _product_by_head(node: ir.Node, facts: Facts, layout: Layout) -> Plan | None:
+    """[B,H,T,d] times [H,d,R], which the model may have repeated for each sequence."""
+    g = facts.g
+    data, matrices = given(node)[:2]
+    result = layout.carried_to(facts.shapes(node.outputs[0]))
+    heads = fixed_size(Layout(layout.axes[:-2]).factors)
+    if node.op_type != "MatMul" or not result or layout.axes[-2:-1] != ((T,),):
         return None
-    data, layout = found
-    if node.op_type == "DynamicQuantizeLinear":
-        # Always packed, since its scale must go with its data for every reader.
-        return Plan([data], [layout, None, None], _on_rows(node, [data]), "quantiser")
-    return Plan([data], [layout], _on_rows(node, [data]))
-
-
-def _normalisation(node: ir.Node, facts: Facts) -> Plan | None:
-    adds_first = node.op_type.startswith("Skip")
-    sources = [value for value in node.inputs[: 1 + adds_first] if value is not None]
-    layout = facts.layout(sources[0])
-    if layout is None or any(facts.layout(value) != layout for value in sources):
-        return None
-    axis = node.attributes.get_int("axis", -1)
-    is_last = axis in (-1, len(layout.axes) - 1)
-    weights = node.inputs[len(sources) :]
-    if not is_last or not layout.is_whole_row(-1) or not all(map(facts.has_fixed_shape, weights)):
-        return None
-    if is_used(node, 1) or is_used(node, 2):  # The statistics.
-        return None
-    layouts = [layout, None, None, layout][: len(node.outputs)]
-    changes = {} if adds_first else {"axis": -1}
-    return Plan(sources, layouts, _on_rows(node, sources, **changes))
-
-
-def _reduction(node: ir.Node, facts: Facts) -> Plan | None:
-    found = _data_of(node, facts)
-    if found is None:
-        return None
-    data, layout = found
-    if node.op_type.startswith("Arg"):
-        axes = [node.attributes.get_int("axis", 0)]
-        changes: dict[str, object] = {"axis": -1}
-    elif "axes" in node.attributes:
-        axes = list(node.attributes["axes"].as_ints())
-        changes = {"axes": [-1]}
-    else:
-        given = facts.probes.constant(input_of(node, 1))
-        axes = [] if given is None else given.ravel().tolist()
-        changes = {}
-    if len(axes) != 1 or not layout.is_whole_row(axes[0]):
+    turn = made_by(matrices, "Transpose")
+    is_turned = turn is not None and list(turn.attributes.get_ints("perm") or ()) == [0, 2, 1]
+    tile = made_by(turn.inputs[0] if turn and is_turned else matrices, "Tile")
+    if tile and facts.shapes.listed(tile.inputs[1]) == [B, 1, 1] and layout.axes[0] == (B, heads):
+        matrices = given(tile)[0]
+    shape: tuple = facts.shapes(matrices) or ()
+    is_by_head = layout.factors[0] == B and fixed_size(shape[:-2]) == heads
+    if not (is_by_head and facts.shapes.is_fixed(matrices) and facts.is_side(matrices)):
         return None
 
     def write(packing: Packing) -> Sequence[ir.Value]:
-        as_input = [] if changes else [packing.g.constant([-1])]
-        return write_like(packing.g, node, [packing.packed(data), *as_input], keepdims=1, **changes)
+        right = g.reshaped(matrices, (heads, *shape[-2:]))
+        if tile and is_turned:
+            right = g.op("Transpose", right, perm=[0, 2, 1])
+        left = g.op("Transpose", packing.rows(data, (heads, layout.dims[-1])), perm=[1, 0, 2])
+        by_row = g.op("Transpose", g.op("MatMul", left, right), perm=[1, 0, 2])
+        return [g.op("Reshape", by_row, [-1, *result.dims])]
 
-    keeps_axis = node.attributes.get_int("keepdims", 1)
-    return Plan([data], [layout.with_axis(axes[0], 1 if keeps_axis else None)], write)
+    return Plan([data], [result], write)
 
 
-def _concatenation(node: ir.Node, facts: Facts) -> Plan | None:
-    axis = node.attributes["axis"].as_int()
-    sources = [value for value in node.inputs if value is not None]
-    layouts = [layout for value in sources if (layout := facts.layout(value))]
-    if len(layouts) < len(sources) or not all(layout.is_whole_row(axis) for layout in layouts):
+def _einsum(node: ir.Node, facts: Facts) -> Plan | None:
+    data, layout = _data_of(node, facts) or (None, None)
+    result = layout and layout.carried_to(facts.shapes(node.outputs[0]))
+    left, _, right = node.attributes["equation"].as_string().replace(" ", "").partition("->")
+    own, *others = left.split(",")
+    if not (data and layout and result and right) or "." in left:
         return None
-    results = {layout.with_axis(axis, _output_size(node, facts, axis)) for layout in layouts}
-    return (
-        Plan(sources, list(results), _on_rows(node, sources, axis=1)) if len(results) == 1 else None
-    )
-
-
-def _look_up(node: ir.Node, facts: Facts) -> Plan | None:
-    """An embedding."""
-    table, ids = node.inputs
-    layout = facts.layout(ids)
-    if layout is None or not facts.has_fixed_shape(table) or node.attributes.get_int("axis"):
+    varying = {own[at] for at, axis in enumerate(layout.axes) if not is_fixed(axis)}
+    if varying & set("".join(others)) or [x for x in right if x in varying] != [
+        x for x in own if x in varying
+    ]:
         return None
-    assert table is not None
-    assert ids is not None
-    result = Layout(layout.axes + (facts.probes.axes(table) or ())[1:], layout.orders)
+    return facts.padded_around([node], [data], result, "it has no packed form")
+
+
+def _by_channel(node: ir.Node, facts: Facts) -> Plan | None:
+    """Its other inputs hold one number, or one for each place on a fixed axis."""
+    layout = facts.layout(node.inputs[0])
+    if (
+        not layout
+        or node.attributes.get_int("training_mode")
+        or any(map(is_used, node.outputs[1:]))
+    ):
+        return None
+    if node.op_type != "BatchNormalization" and facts.shapes(node.inputs[1]) in ((), (1,)):
+        return _on_rows(node, facts)
+    axis = node.attributes.get_int("axis", 1) % len(layout.axes)
+    if not is_fixed(layout.axes[axis]) or node.attributes.get_int("block_size"):
+        return None
+    if node.op_type == "BatchNormalization":
+        return _on_rows(node, facts) if layout.place(axis) == 1 else None
+    return _on_rows(node, facts, axis=layout.place(axis))
+
+
+def _dynamic_quantiser(node: ir.Node, facts: Facts) -> Plan | None:
+    """The one rule that changes results: the scale no longer comes from the padding too."""
+    plan = _on_rows(node, facts)
+    return plan and dataclasses.replace(plan, kind=QUANTISER)
+
+
+def _rotary(node: ir.Node, facts: Facts) -> Plan | None:
+    """ONNX's RotaryEmbedding, with all rows as one sequence."""
+    g = facts.g
+    data, *angles = given(node)
+    layout = facts.layout(data)
+    if node.domain or not layout or layout.order or layout.axes[0] != (B,):
+        return None
+    if layout.axes[-2] != (T,) or not facts.is_side(*angles):
+        return None
+    # The angles are given for each step, or else by tables and each step's position.
+    by_step = angles[2:] or angles
+    last = (facts.shapes(angles[0]) or ())[-1:] if by_step is angles else ()
+    grid = Layout.of_shape((B, T, *last))
+    if not grid or not all(grid.of_operand(facts.shapes(value)) for value in by_step):
+        return None
+    heads = layout.dims[0] if len(layout.axes) == 4 else node.attributes.get_int("num_heads")
 
     def write(packing: Packing) -> Sequence[ir.Value]:
-        (found,) = write_like(packing.g, node, [table, packing.packed(ids)])
-        return [packing.g.op("Reshape", found, [-1, result.width])]
+        rows = {value: packing.operand(value, grid) for value in by_step}
+        rows[data] = packing.rows(data, [layout.width])
+        inputs = [g.op("Unsqueeze", rows[x], [0]) if x in rows else x for x in given(node)]
+        (turned,) = g.like(node, *inputs, num_heads=heads)
+        return [g.op("Reshape", turned, [-1, *layout.dims])]
 
-    return Plan([ids], [result], write)
+    return Plan([data], [layout], write)
 
 
-RULES: dict[str, Callable[[ir.Node, Facts], Plan | None]] = {
-    **dict.fromkeys(_ELEMENTWISE, _elementwise),
-    **dict.fromkeys(_PRODUCTS, _product),
-    **dict.fromkeys(_NORMALISATIONS, _normalisation),
-    **dict.fromkeys(_REDUCTIONS, _reduction),
-    **dict.fromkeys(("DynamicQuantizeLinear", "QuantizeLinear", "DequantizeLinear"), _quantisation),
-    "Concat": _concatenation,
-    "Gather": _look_up,
+def _convolution(node: ir.Node, facts: Facts) -> Plan | None:
+    data, layout = _data_of(node, facts) or (None, None)
+    result = layout and layout.carried_to(facts.shapes(node.outputs[0]))
+    if not (data and layout and result) or not is_fixed(layout.axes[1]):
+        return None
+    varying = [at for at, axis in enumerate(layout.axes[2:]) if not is_fixed(axis)]
+    reaches = convolution_reach(facts.shapes, node)
+    if varying and (reaches is None or [layout.axes[2 + at] for at in varying] != [(T,)]):
+        return None
+    plan = facts.padded_around([node], [data], result, "it has no packed form")
+    return dataclasses.replace(plan, reach=reaches[varying[0]] if reaches and varying else 0)
+
+
+def _gather(node: ir.Node, facts: Facts) -> Plan | None:
+    table, indexes = given(node)
+    layout = facts.layout(indexes)
+    if not layout or not facts.shapes.is_fixed(table) or facts.shapes.axes(node) != [0]:
+        return _along_fixed_axes(node, facts)
+    result = layout.carried_to(facts.shapes(node.outputs[0]))
+
+    def write(packing: Packing) -> Sequence[ir.Value]:
+        return facts.g.like(node, table, packing.rows(indexes, layout.dims))
+
+    return Plan([indexes], [result], write) if result else None
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(ops.ELEMENTWISE, _elementwise),
+    **dict.fromkeys(ops.NORMS, _norm),
+    **dict.fromkeys((*ops.DEFAULT_AXIS, *ops.REDUCTIONS, "Slice", "CumSum"), _along_fixed_axes),
+    **dict.fromkeys(("MatMul", "MatMulInteger", "Gemm", *ops.FUSED_PRODUCTS), _product),
+    **dict.fromkeys(("BatchNormalization", "QuantizeLinear", "DequantizeLinear"), _by_channel),
+    "Conv": _convolution,
+    "DynamicQuantizeLinear": _dynamic_quantiser,
+    "Einsum": _einsum,
+    "Gather": _gather,
+    "RotaryEmbedding": _rotary,
 }

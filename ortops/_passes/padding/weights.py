@@ -9,12 +9,21 @@ import onnx_ir as ir
 
 from ortops._graph.idioms import cast
 from ortops._graph.writer import Writer
+from ortops._passes.padding.plan import NoPlanError
+from ortops._passes.padding.shapes import constant_of
 
 
 class Quantised(NamedTuple):
     data: ir.Value
     scale: ir.Value
     zero_point: ir.Value | None
+
+
+def stored(weight: ir.Value | None) -> np.ndarray:
+    tensor = constant_of(weight)
+    if tensor is None:
+        raise NoPlanError("its weights are not initializers, or are listed among the inputs too")
+    return tensor.numpy()
 
 
 def _one_if_alike(by_column: np.ndarray) -> np.ndarray:

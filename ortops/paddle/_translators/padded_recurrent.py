@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.idioms import cast, column, flat, guarded, join, part
+from ortops._graph.idioms import cast, column, flat, join, part
 from ortops._graph.shapes import show
 from ortops._graph.writer import Writer
 from ortops.paddle._integers import with_shape
@@ -126,10 +126,7 @@ def _layer(
     # ONNX Runtime's recurrent nodes crash on an input with no steps or no sequences.
     will_be_packed = step.settings.will_lose_padding and cell.op_type != "RNN"
     if will_be_packed:
-        # Until then it runs only on made-up batches, and a check does not stand in the way.
-        is_empty = g.op("Equal", g.op("Shape", x), 0)
-        safe_x = guarded(g, x, is_empty, "rnn: the input is empty")
-        safe_lengths, safe_states = lengths, states
+        safe_x, safe_lengths, safe_states = x, lengths, states
     else:
         safe_x = _never_empty(g, x, axes=2)
         safe_lengths = lengths and _never_empty(g, lengths, axes=1)

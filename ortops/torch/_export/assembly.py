@@ -12,11 +12,11 @@ from ortops._ops import our_nodes, version_for
 from ortops._ops.spec import DOMAIN
 from ortops._passes.attach import Attached, attach
 from ortops._passes.attach.options import AttachOptions
+from ortops._passes.recurrences import guard_recurrences
 from ortops._runtime.missing_types import fill_types_if_possible
 from ortops._signature.inputs import BATCH, FLAGS, STEPS
 from ortops._signature.metadata import store_signature
 from ortops.torch._export.checking import MODELS_MASK, kept_steps
-from ortops.torch._export.recurrences import guard_recurrences
 from ortops.torch._export.sample import as_arrays
 from ortops.torch._export.trials import Axes, Trials
 from ortops.torch._export.watching import UpToDecoder

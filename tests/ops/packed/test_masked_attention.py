@@ -25,7 +25,7 @@ AT = np.arange(STEPS)
 MASKS = {
     "window": band(STEPS, 20),
     "causal": np.tri(STEPS, dtype=bool)[None, None],
-    "documents": (AT // 70 == AT[:, None] // 70)[None, None],
+    "documents": (AT[:, None] // 70 == AT // 70)[None, None],
     "window and first key": band(STEPS, 3) | (AT == 0),
     "keys": np.tile(AT % 100 < 40, (len(LENGTHS), 1, 1, 1)),
     "random": flags(1, 4, STEPS, STEPS),

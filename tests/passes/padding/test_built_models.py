@@ -92,7 +92,7 @@ def test_attention(layer, head):
     before = original.SerializeToString()
     packed = ortops.remove_padding(original)
     assert original.SerializeToString() == before
-    assert op_counts(packed)["PackedAttention"] == 1
+    assert op_counts(packed)["MaskedAttention"] == 1
     # Adding -10000 rounds the scores of a row with no tokens to a thousandth.
     assert_same_results(original, packed, tolerance=5e-3 if head is first_step else 1e-4)
     assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
@@ -122,7 +122,7 @@ def test_fused_embeddings_and_quantised_attention():
     out.dtype = ir.DataType.FLOAT
     original = g.model(out=out)
     packed = ortops.remove_padding(original)
-    assert (op_counts(packed)["PackedAttention"], op_counts(packed)["QAttention"]) == (1, 0)
+    assert (op_counts(packed)["MaskedAttention"], op_counts(packed)["QAttention"]) == (1, 0)
     assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
 
 
@@ -140,11 +140,11 @@ def test_attention_of_another_kind_stays_padded():
 
     original = model(capped, lambda g, hidden: g.op("MatMul", hidden, weights(WIDTH, 3)))
     packed = ortops.remove_padding(original)
-    assert (op_counts(packed)["PackedAttention"], op_counts(packed)["Softmax"]) == (0, 1)
+    assert (op_counts(packed)["MaskedAttention"], op_counts(packed)["Softmax"]) == (0, 1)
     assert_same_results(original, packed)
 
 
-def test_mask_that_also_hides_far_keys_is_refused():
+def test_mask_that_also_hides_far_keys_is_kept():
     def windowed(g, x, mask):
         def hide(g, scores, steps):
             is_near = g.op("Less", distances(g, steps), 100.0)
@@ -153,20 +153,22 @@ def test_mask_that_also_hides_far_keys_is_refused():
 
         return spelt_out(g, x, None, hide)
 
-    with pytest.raises(ValueError, match="cannot be removed safely: with 512 steps"):
-        ortops.remove_padding(model(windowed))
+    original = model(windowed)
+    packed = ortops.remove_padding(original)
+    assert op_counts(packed)["MaskedAttention"] == 1
+    assert_same_results(original, packed, [np.arange(700) < np.array([[700], [20]])])
 
 
 def test_head_that_reads_the_padding_is_named():
     original = model(
         spelt_out, lambda g, hidden: g.op("ReduceMean", hidden, axes=[1], node_name="pool")
     )
-    with pytest.raises(ValueError, match=r"may read the padding: ReduceMean \(node 'pool'\)"):
+    with pytest.raises(ValueError, match=r"ReduceMean \(node 'pool'\), since it reads every step"):
         ortops.remove_padding(original)
 
 
 @pytest.mark.parametrize("pooling", ["maximum", "attention"])
-def test_head_that_fills_the_padding_first(pooling, caplog):
+def test_head_that_fills_the_padding_first(pooling):
     def pool(g, hidden):
         is_kept = g.op("Cast", g.op("Unsqueeze", "attention_mask", [2]), to=onnx.TensorProto.BOOL)
         hidden = g.op("MatMul", hidden, weights(WIDTH, WIDTH))
@@ -178,8 +180,9 @@ def test_head_that_fills_the_padding_first(pooling, caplog):
 
     original = model(spelt_out, pool)
     packed = ortops.remove_padding(original)
-    assert ("a row with no tokens" in caplog.text) == (pooling == "attention")
+    assert op_counts(packed)["MaskedAttention"] == 1
     assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
+    assert_same_results(original, packed, [ODD], tolerance=5e-3)
 
 
 def test_mask_of_first_pieces_is_not_taken_for_padding():

@@ -113,7 +113,7 @@ def assert_fully_packed(packed, op, count):
 def test_transformers(model):
     original = transformer(*model)
     packed = ortops.remove_padding(original)
-    assert_fully_packed(packed, "PackedAttention", 2)
+    assert_fully_packed(packed, "MaskedAttention", 2)
     pad = int(model[0] in ("roberta", "xlm-roberta", "mpnet"))
     assert_same_results(original, packed, feed=functools.partial(ids_feed, pad=pad))
 
@@ -127,7 +127,7 @@ def test_with_our_decoder_and_on_every_back_end(backend):
 def test_fallback_file_stays_one():
     tagger = ortops.embed_fallback(ortops.attach_crf(transformer("bert"), None, labels=LABELS))
     packed = ortops.remove_padding(tagger)
-    assert {function.name for function in packed.functions} == {"CrfDecoding", "PackedAttention"}
+    assert {function.name for function in packed.functions} == {"CrfDecoding", "MaskedAttention"}
     assert_same_results(tagger, packed)
 
 
@@ -154,7 +154,7 @@ def assert_as_close_to_float(model, int8, packed):
 def test_quantised_transformer(tmp_path):
     int8 = quantised(transformer("bert"), tmp_path)
     packed = ortops.remove_padding(int8)
-    assert_fully_packed(packed, "PackedAttention", 2)
+    assert_fully_packed(packed, "MaskedAttention", 2)
     assert_as_close_to_float(transformer("bert"), int8, packed)
 
 
@@ -166,7 +166,7 @@ def test_fused_by_onnx_runtimes_optimiser(int8, tmp_path):
         original = quantised(original, tmp_path)
     assert op_counts(original)["SkipLayerNormalization"]
     packed = ortops.remove_padding(original)
-    assert_fully_packed(packed, "PackedAttention", 2)
+    assert_fully_packed(packed, "MaskedAttention", 2)
     if int8:
         assert_as_close_to_float(transformer("bert"), original, packed)
     else:
@@ -244,5 +244,5 @@ def test_torchs_own_encoder_layer():
 
     original = export(Layers(), "dynamo", 18)
     packed = ortops.remove_padding(original)
-    assert_fully_packed(packed, "PackedAttention", 1)
+    assert_fully_packed(packed, "MaskedAttention", 1)
     assert_same_results(original, packed)
