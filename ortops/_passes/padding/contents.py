@@ -21,15 +21,11 @@ class _UnknownError(Exception):
     pass
 
 
-def _times(first: Size, second: Size) -> Size | None:
-    result = first * second
-    return None if isinstance(result, Product) and result.number < 0 else result
-
-
 def _equals(first: Size, second: Size) -> bool | None:
-    is_settled = first == second or not (parts(first)[1] or parts(second)[1])
-    is_one_negative = min(parts(first)[0], parts(second)[0]) < 0
-    return first == second if is_settled or is_one_negative else None
+    (lower, of_lower), (higher, of_higher) = sorted(map(parts, (first, second)))
+    is_settled = first == second or not (of_lower or of_higher)
+    is_size_and_negative = lower < 0 < higher and not of_lower
+    return first == second if is_settled or is_size_and_negative else None
 
 
 def _divide(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -74,10 +70,11 @@ _RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze"), lambda node, x, *how: x),
     "Add": _arithmetic(operator.add, total),
     "Sub": _arithmetic(operator.sub, lambda first, second: total(first, second, -1)),
-    "Mul": _arithmetic(operator.mul, _times),
+    "Mul": _arithmetic(operator.mul, operator.mul),
     "Div": _arithmetic(_divide, quotient),
     "Equal": _arithmetic(operator.eq, _equals),
     "Abs": lambda node, x: x if x.dtype == object and _are_sizes(x) else abs(x),
+    "Neg": lambda node, x: x * -1,
     "Not": lambda node, x: ~x,
     "Sqrt": lambda node, x: np.sqrt(x),
     "Reciprocal": lambda node, x: 1 / x,

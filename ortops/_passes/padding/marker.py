@@ -75,6 +75,7 @@ def _own_marker(g: Graph, signature: Signature, main: Input) -> Input:
 def marked_input(g: Graph, graph: ir.Graph, signature: Signature, marker: Input) -> Input:
     """The input whose steps the marker speaks of. A model may take a second sequence."""
     stepped = [each for each in signature if {BATCH, STEPS} <= set(each.axes)]
+    stepped += filter(None, map(_as_second_sequence, signature))
     stepped = [each for each in stepped if each.role not in _ACCOMPANY] or stepped
     if marker in stepped or len({_steps_of(each) or each.name for each in stepped}) == 1:
         return marker if marker in stepped else stepped[0]
@@ -87,12 +88,20 @@ def marked_input(g: Graph, graph: ir.Graph, signature: Signature, marker: Input)
         for each, reached in zip(stepped, reach, strict=True):
             if any(value in marked and value in reached for value in node.outputs):
                 return each
-    if sum(map(is_chosen, set(map(_steps_of, stepped)))) > 1:
+    if STEPS not in marker.axes and sum(map(is_chosen, set(map(_steps_of, stepped)))) > 1:
         raise ValueError(
             f"cannot tell of whose steps {marker.name!r} speaks; name a mask with the axes of one "
             f"of {listed(g[each.name] for each in stepped)}"
         )
     return stepped[0]
+
+
+def _as_second_sequence(each: Input) -> Input | None:
+    """The signature gives the name STEPS to only one sequence's axis."""
+    first_two = each.axes[:2]
+    if STEPS in each.axes or BATCH not in first_two or len(set(first_two) - {None}) < 2:
+        return None
+    return each.but(axes=(*(x if x == BATCH else STEPS for x in first_two), *each.axes[2:]))
 
 
 def _steps_of(each: Input) -> Dim:

@@ -62,6 +62,15 @@ def _expand(node: ir.Node, facts: Facts) -> Plan | None:
     return Plan([data], [result], write)
 
 
+def _whole_slice(node: ir.Node, facts: Facts) -> Plan | None:
+    data = given(node)[0]
+    steps = {
+        step for value in node.inputs[4:] if value for step in facts.shapes.listed(value) or [0]
+    }
+    takes_all = steps <= {1} and facts.shapes(data) == facts.shapes(node.outputs[0])
+    return _view(data, facts.layout(data)) if takes_all else None
+
+
 def _is_permutation(indexes: ir.Value, facts: Facts) -> bool:
     """Of the batch, as sorting all its lengths gives."""
     sort = made_by(indexes, "TopK")
@@ -99,5 +108,6 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(ops.RESHAPES, _reshape),
     "Transpose": _transpose,
     "Expand": _expand,
+    "Slice": _whole_slice,
     "Gather": _sorting,
 }

@@ -138,10 +138,7 @@ class Tracer:
             self._read_tokens(given(node)[1], shape, steps_at=-1)
             return Scores({node: 1.0})
         if kind == "GatherElements" and facts.shapes.axes(node) == [len(shape) - 1]:
-            self._read_tokens(first, shape, steps_at=-2)
-            columns = fixed_size((facts.shapes(first) or ())[-1:])
-            index = self._index(given(node)[1], is_turned)
-            return Scores({Relative(first, columns, index, is_turned): 1.0})
+            return self._relative(node, shape, is_turned)
         order = list(node.attributes.get_ints("perm") or ()) if kind == "Transpose" else []
         if order == [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]:
             return self.trace(first, is_turned=not is_turned)
@@ -199,15 +196,27 @@ class Tracer:
             raise NoPlanError("its attention is not between the steps of each sequence")
         self.sources[value] = None
 
-    def _index(self, index: ir.Value, is_turned: bool) -> ir.Value:
-        """[1,T,T], by query and then key."""
+    def _relative(self, node: ir.Node, shape: Sizes, is_turned: bool) -> Scores:
+        facts = self._facts
+        table, index = given(node)
+        if not facts.is_side(index):
+            raise NoPlanError("its attention's relative positions depend on activations")
+        source = made_by(table, "MatMul")
+        if source and not facts.layout(table) and facts.is_side(source.inputs[1]):
+            # The table's width depends on T, but each row is still one token's.
+            self._read_tokens(given(source)[0], shape, steps_at=-2)
+            self.nodes[source] = None
+            return Scores({}, obstacle=node)
+        self._read_tokens(table, shape, steps_at=-2)
         while repeat := made_by(index, "Expand", "Tile"):
             index = given(repeat)[0]
-        shape = self._facts.shapes(index) or ()
-        if shape[-2:] != (T, T) or product(shape[:-2]) != 1 or not self._facts.is_side(index):
-            raise NoPlanError("its attention's relative positions are not the same for all heads")
-        plane = self._g.reshaped(cast(self._g, index, ir.DataType.INT64), (1, T, T))
-        return self._g.op("Transpose", plane, perm=[0, 2, 1]) if is_turned else plane
+        of_index = facts.shapes(index) or ()
+        if of_index[-2:] != (T, T) or product(of_index[:-2]) != 1:
+            return Scores({}, obstacle=node)
+        picks = self._g.reshaped(cast(self._g, index, ir.DataType.INT64), (1, T, T))
+        picks = self._g.op("Transpose", picks, perm=[0, 2, 1]) if is_turned else picks
+        columns = fixed_size((facts.shapes(table) or ())[-1:])
+        return Scores({Relative(table, columns, picks, is_turned): 1.0})
 
 
 def heads_of(layout: Layout | None, leading: Layout | None, steps_at: int) -> int | None:

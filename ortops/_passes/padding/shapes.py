@@ -19,7 +19,7 @@ from ortops._graph.shapes import Dim, shape_of
 from ortops._passes.padding import ops
 from ortops._passes.padding.contents import MOST_ELEMENTS, evaluate, settled
 from ortops._passes.padding.ops import given, input_of, op_of
-from ortops._passes.padding.sizes import Product, Size, Sizes, product, quotient
+from ortops._passes.padding.sizes import Product, Size, Sizes, parts, product, quotient
 
 _TO_THE_END = 2**31 - 1
 _Found = Sequence[Size | None] | None
@@ -99,7 +99,8 @@ class Shapes:
 
     def record(self, value: ir.Value, shape: _Found, content: np.ndarray | None = None) -> None:
         if shape is not None:
-            self._shapes[value] = tuple(self.unknown(value) if x is None else x for x in shape)
+            sizes = [None if size is None or parts(size)[0] < 0 else size for size in shape]
+            self._shapes[value] = tuple(self.unknown(value) if x is None else x for x in sizes)
         if content is not None:
             self._contents[value] = content
 
@@ -269,7 +270,7 @@ def _slice(shapes: Shapes, node: ir.Node, shape: Sizes) -> _Found:
         takes_the_rest = end == size or (isinstance(end, int) and end >= _TO_THE_END)
         if isinstance(size, int) and step and all(isinstance(x, int) for x in (start, end, step)):
             result[axis] = len(range(size)[start:end:step])
-        elif not (start == 0 and step == 1 and takes_the_rest):
+        elif not (start in (0, size * -1) and step == 1 and takes_the_rest):
             result[axis] = None
     return result
 

@@ -10,10 +10,8 @@ from collections.abc import Iterable
 
 @dataclasses.dataclass(frozen=True)
 class Product:
-    """Never negative."""
-
     number: int
-    symbols: tuple[str, ...]  # Sorted, and at least one.
+    symbols: tuple[str, ...]  # Sorted, and at least one. None is negative.
 
     def __mul__(self, other: Size) -> Size:
         number, symbols = parts(other)
@@ -58,8 +56,7 @@ def total(first: Size, second: Size, sign: int = 1) -> Size | None:
     other_number, other_symbols = parts(second)
     if number and other_number and symbols != other_symbols:
         return None
-    result = _size(number + sign * other_number, symbols or other_symbols)
-    return None if isinstance(result, Product) and result.number < 0 else result
+    return _size(number + sign * other_number, symbols or other_symbols)
 
 
 def is_of_grid(size: Size) -> bool:

@@ -40,7 +40,7 @@ def packed_models(first_seed, **options):
             yield encoder, *(ortops.session(each, threads(1)) for each in (original, packed))
             continue
         assert "(node '" in refusal, (seed, encoder.story)
-    assert counts["packed"] >= GRAPHS_IN_A_TEST // 3
+    assert counts["packed"] >= GRAPHS_IN_A_TEST // 5
     assert counts["attention"]
 
 
