@@ -16,6 +16,7 @@ from pathlib import Path
 
 import english
 import numpy as np
+import onnxruntime
 import tokenizers
 from huggingface_hub import hf_hub_download
 from padding import BATCH, CHUNK, Row, Runner, Texts, batches, seconds, session_options
@@ -87,7 +88,9 @@ def export(name: str, path: Path) -> None:
 
 
 def runner(path: Path, *, on_left: bool = False) -> Runner:
-    session = ortops.session(path, session_options())
+    options = session_options()
+    options.register_custom_ops_library(ortops.get_library_path())
+    session = onnxruntime.InferenceSession(path, options)
     return lambda texts: session.run(None, feed(texts, on_left=on_left))[0]
 
 

@@ -93,7 +93,8 @@ def remove_padding(
         raise ValueError(f"as_if_alone needs a mask that is an input, which {marker.name!r} is not")
 
     flags = kept_flags(builder, marker) if is_mask else marking
-    facts, nodes = _study(model, signature, [main, marker], flags, as_if_alone)
+    tied = [main, marker, *(alone.inputs_with_steps(signature) if as_if_alone else ())]
+    facts, nodes = _study(model, signature, tied, flags, as_if_alone)
     g = facts.g
     kept = g.reshaped(flags, (B, T)) if is_mask else g.prefix(flags)
     kept = markers.once_sizes_agree(g, facts.shapes, graph, kept)
@@ -104,7 +105,7 @@ def remove_padding(
         g = Grid(model, source, facts.shapes(source) or ())
         alone.move_kept_steps_to_front(g, graph, moved, marker)
     _finish(model, signature)
-    removal.report.lines.insert(0, f"padding: by {marker.describe()}")
+    removal.report.lines.insert(0, f"padding: marked by {marker.describe()}")
     if as_if_alone:
         removal.report.add("each row", "as if alone")
     return removal

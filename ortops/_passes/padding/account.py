@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import onnx_ir as ir
 
 from ortops._graph.walk import RECURRENCES, named
+from ortops._passes.padding import ops
 from ortops._passes.padding.kernel_call import HAS_NO_MASK
 from ortops._passes.padding.needs import Needs
 from ortops._passes.padding.ops import given, op_of
@@ -29,6 +30,16 @@ def _counted(nodes: Iterable[ir.Node], facts: Facts) -> str:
     )
 
 
+def _first_to_lose(value: ir.Value, facts: Facts) -> ir.Node | None:
+    """Two unknown sizes that meet give a third, so the fault lies before that."""
+    node = value.producer()
+    for each in given(node) if node and op_of(node) in ops.ELEMENTWISE else ():
+        for size in facts.shapes(each) or ():
+            for origin in filter(None, map(facts.shapes.origins.get, parts(size)[1])):
+                return _first_to_lose(origin, facts)
+    return node
+
+
 def _lost_shape(node: ir.Node, facts: Facts) -> str | None:
     """Names the node at which a size of this one's data became unknown."""
     shapes = facts.shapes
@@ -36,7 +47,7 @@ def _lost_shape(node: ir.Node, facts: Facts) -> str | None:
     symbols = [symbol for size in shapes(data) or () for symbol in parts(size)[1]]
     origins = [data] if shapes(data) is None else map(shapes.origins.get, symbols)
     for origin in origins:
-        if origin and (producer := origin.producer()):
+        if origin and (producer := _first_to_lose(origin, facts)):
             return f"the shape of its input cannot be followed through {named([producer])}"
     return None
 
@@ -75,11 +86,14 @@ def account_for(facts: Facts, needs: Needs, nodes: Sequence[ir.Node]) -> Report:
     if blind and kinds <= {PRODUCT}:
         raise ValueError(f"the model lets padding into its results, at {named(blind)}. {_ALONE}")
     if not kinds and obstacles:
-        advice = "" if facts.as_if_alone else f". {_ALONE}"
+        is_pooling = all(op_of(node) in ops.REDUCTIONS for node in needs.held)
+        advice = f". {_ALONE}" if needs.held and is_pooling and not facts.as_if_alone else ""
         raise ValueError(f"nothing can be packed, because of {'. And of '.join(obstacles)}{advice}")
     if not kinds:
+        padded = [node for node in nodes if op_of(node) in (*_COSTLY, "Conv")]
         raise ValueError(
-            "nothing can be packed: no matrix product or recurrence works on the steps"
+            "nothing can be packed: no matrix product or recurrence works on each step"
+            + (f", which holds for {named(padded)} too" if padded else "")
         )
 
     report = Report()

@@ -23,9 +23,9 @@ from ortops._passes.padding.needs import Needs
 from ortops._passes.padding.ops import given, input_of, op_of, reads
 from ortops._passes.padding.packer import replace_output
 from ortops._passes.padding.plan import Facts
-from ortops._passes.padding.readers import bounded_steps
+from ortops._passes.padding.readers import MOST_STEPS_SLICED, bounded_steps
 from ortops._passes.padding.sizes import B, T, has_steps, parts
-from ortops._signature.inputs import Input
+from ortops._signature.inputs import BATCH, STEPS, Input, Signature
 
 _KEEP_STEPS_APART = {*ops.ELEMENTWISE, *ops.FUSED_EMBEDDINGS} | set(
     "Expand NonZero Shape Size Transpose Trilu".split()
@@ -92,12 +92,20 @@ def _counts_from_the_front(node: ir.Node, facts: Facts) -> bool:
     if kind == "Slice":
         bounds = [x for value in node.inputs[1:3] for x in shapes.listed(value) or [-1]]
         steps = {x for value in given(node)[4:] for x in shapes.listed(value) or [0]}
-        return steps <= {1} and all(x == T or (isinstance(x, int) and x >= 0) for x in bounds)
+        is_forward = steps <= {1} and all(x == T or (isinstance(x, int) and x >= 0) for x in bounds)
+        # What is cut from the steps could not be moved back to the caller's.
+        return is_forward and not (facts.layout(node.inputs[0]) and _is_long_cut(node, facts))
     if kind == "Tile":
         return (shapes(node.inputs[0]) or ()).count(T) == (shapes(node.outputs[0]) or ()).count(T)
     if kind == "CumSum":
         return not node.attributes.get_int("reverse")
     return kind in _KEEP_STEPS_APART or bounded_steps(node, facts) is not None
+
+
+def _is_long_cut(node: ir.Node, facts: Facts) -> bool:
+    return any(
+        end == T or end > MOST_STEPS_SLICED for end in facts.shapes.listed(node.inputs[2]) or ()
+    )
 
 
 class Leak(NamedTuple):
@@ -110,6 +118,8 @@ class Leak(NamedTuple):
 
 def find_leaks(facts: Facts, needs: Needs, nodes: Sequence[ir.Node]) -> list[Leak]:
     """Raises ValueError for a node that the padding cannot be kept out of."""
+    for node, reason in facts.reasons.items():
+        raise _refusal(node, f"stays padded, since {reason}")
     leaks = []
     for node in nodes:
         is_needed = node in needs.padded or node in needs.packed or facts.is_side(*node.outputs)
@@ -168,6 +178,11 @@ def move_kept_steps_to_front(
     for value in dict.fromkeys(graph.outputs):
         if value.name in layouts and value not in inputs:
             replace_output(graph, value, moved(value, targets))
+
+
+def inputs_with_steps(signature: Signature) -> list[Input]:
+    """All that the signature gives steps. They move together, so they must be of one size."""
+    return [each for each in signature if {BATCH, STEPS} <= set(each.axes)]
 
 
 def layouts_of_steps(facts: Facts, graph: ir.Graph) -> dict[str, Layout]:

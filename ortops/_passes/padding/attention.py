@@ -16,7 +16,7 @@ from ortops._passes.padding.grid import REAL
 from ortops._passes.padding.kernel_call import ATTENTION, attend, terms_of
 from ortops._passes.padding.layout import Layout, fixed_size, is_fixed
 from ortops._passes.padding.ops import given, made_by, op_of
-from ortops._passes.padding.plan import Facts, Packing, Plan, Rule
+from ortops._passes.padding.plan import Facts, NoPlanError, Packing, Plan, Rule
 from ortops._passes.padding.scores import (
     ABSORBS,
     Relative,
@@ -159,9 +159,11 @@ def _attention(node: ir.Node, facts: Facts) -> Plan | None:
         scores = scores.where(g, scores.shows, -math.inf)
     matrices = None if obstacle else _matrices(scores, facts)
     if matrices is None:
-        if facts.as_if_alone:
-            return None
         why = f"the kernel cannot do its attention's {named([obstacle or nodes[0]])}"
+        if values.dtype != REAL:
+            why = "the kernel takes only float"
+        if facts.as_if_alone:
+            raise NoPlanError(why)
         plan = facts.padded_around(nodes, [*tracer.sources, values], result, why)
         return dataclasses.replace(plan, terms=terms)
 

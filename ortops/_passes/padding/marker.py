@@ -45,7 +45,13 @@ def find_marker(
     main = padded_input(graph, signature)
     if name := mask or lengths:
         role = Role.MASK if mask else Role.LENGTHS
-        return named_marker(g, graph, signature, name, role, main, add_inputs).but(role=role)
+        marker = named_marker(g, graph, signature, name, role, main, add_inputs).but(role=role)
+        if lengths and marker.shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"lengths must have one number for each sequence, but are {listed([g[name]])}; "
+                "name a mask with mask= (--mask)"
+            )
+        return marker
     return _own_marker(g, signature, main)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -21,7 +22,7 @@ from ortops._passes.padding.plan import Facts
 from ortops._passes.padding.sizes import B, T, has_steps, parts
 
 _PASS_FLAGS_ON = {*ops.ELEMENTWISE, *ops.RESHAPES, "Transpose", "Expand", "CumSum", "Slice"}
-_MOST_STEPS_SLICED = 2**10
+MOST_STEPS_SLICED = 2**10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,12 +151,54 @@ def _pooling(node: ir.Node, facts: Facts) -> Reading | None:
     return None
 
 
+def _summed_by_weights(node: ir.Node, facts: Facts) -> Reading | None:
+    """An Einsum of [B,T,F] and side weights that have both of those axes."""
+    terms = node.attributes["equation"].as_string().replace(" ", "").partition("->")[0].split(",")
+    if len(terms) != 2 or any(not term.isalpha() or len(set(term)) < len(term) for term in terms):
+        return None
+    for (data, own), (weights, theirs) in itertools.permutations(
+        zip(given(node), terms, strict=True)
+    ):
+        layout = facts.layout(data)
+        if not layout or layout.order or not layout.has(B, T) or not facts.is_side(weights):
+            continue
+        axes = [theirs.find(letter) for letter in own[:2]]
+        if 0 <= axes[0] < axes[1]:
+            others = [at for at in range(len(theirs)) if at not in axes]
+            return Reading(data, facts.g.any(facts.g.op("Unsqueeze", weights, [-1]), *others, -1))
+    return None
+
+
+def _cut(node: ir.Node, facts: Facts) -> Reading | None:
+    """A long Slice, such as `x[:, 1:]`, that is only multiplied by the same slice of a mask."""
+    data, *bounds = given(node)
+    (result,) = node.outputs
+    layout = facts.layout(data)
+    users = node.successors()
+    if result.is_graph_output() or [op_of(user) for user in users] != ["Mul"]:
+        return None
+    factor = given(users[0])[given(users[0])[0] is result]
+    is_aligned = len(facts.shapes(factor) or ()) == len(facts.shapes(data) or ()) == 3
+    while step := made_by(factor, "Cast", "Unsqueeze"):
+        is_aligned &= step.op_type == "Cast" or facts.shapes.listed(step.inputs[1]) in ([-1], [2])
+        factor = given(step)[0]
+    twin = made_by(factor, "Slice")
+    if not twin or not is_aligned or given(twin)[1:] != bounds or facts.shapes.axes(twin) != [1]:
+        return None
+    mask = given(twin)[0]
+    own = facts.layout(mask)
+    if not all(each and each.has(B, T) and not each.order for each in (layout, own)):
+        return None
+    is_settled = facts.shapes.axes(node) == [1] and facts.is_side(mask, *bounds)
+    return Reading(data, _marks(facts, mask, own)) if own and is_settled else None
+
+
 def _is_short_slice(node: ir.Node, facts: Facts) -> bool:
     starts, ends = (facts.shapes.listed(value) or [T] for value in node.inputs[1:3])
     if any(parts(bound)[1] for bound in (*starts, *ends)):
         return False
     return all(
-        -_MOST_STEPS_SLICED < start < 0 or (start >= 0 and 0 <= end < _MOST_STEPS_SLICED)
+        -MOST_STEPS_SLICED < start < 0 or (start >= 0 and 0 <= end < MOST_STEPS_SLICED)
         for start, end in zip(starts, ends, strict=False)
     )
 
@@ -172,7 +215,7 @@ def _selection(node: ir.Node, facts: Facts) -> Reading | None:
     if not layout or not axes or not facts.is_side(*how):
         return None
     if node.op_type == "Slice" and not _is_short_slice(node, facts):
-        return None
+        return _cut(node, facts)
     # Axes that the node does not index can stay of size 1.
     is_whole = node.op_type == "GatherElements"
     stays_wide = [is_whole or at in axes or not is_fixed(x) for at, x in enumerate(layout.axes)]
@@ -208,6 +251,7 @@ _READERS: dict[str, Callable[[ir.Node, Facts], Reading | None]] = {
     **dict.fromkeys(("Gather", "GatherElements", "GatherND", "Slice"), _selection),
     **dict.fromkeys(("Where", "Mul"), _gate),
     "MatMul": _pooling,
+    "Einsum": _summed_by_weights,
 }
 
 

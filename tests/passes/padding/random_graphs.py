@@ -230,10 +230,14 @@ class RandomEncoder:
         weights = self.choose(
             self.ones, self.op("Cast", self.op("Greater", self.ids, 30), to=FLOAT)
         )
+        cut = [self.op("Slice", y, [1], [2**62], [1]) for y in (x, weights)]
+        cut[1] = self.column(cut[1])
         return self.choose(
             self.op("ReduceMean", self.op("Mul", x, self.column(weights)), axes=[1], keepdims=0),
             self.op("Squeeze", self.op("MatMul", self.op("Unsqueeze", weights, [1]), x), [1]),
             self.op("ReduceMean", x, axes=[1], keepdims=0),
+            self.op("Div", self.op("Einsum", x, weights, equation="btf,bt->bf"), 9.0),
+            self.op("Div", self.op("ReduceSum", self.op("Mul", *cut), [1], keepdims=0), 9.0),
         )
 
     def maximum(self, x):

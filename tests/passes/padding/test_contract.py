@@ -184,6 +184,41 @@ def test_as_if_alone_masks_a_mean_and_refuses_the_last_step():
         ortops.remove_padding(original, as_if_alone=True)
 
 
+def test_as_if_alone_moves_inputs_with_unnamed_axes_too():
+    g = build.Graph()
+    ids, types, mask = (
+        g.input(name, np.int64, [None, None])
+        for name in ("input_ids", "token_type_ids", "attention_mask")
+    )
+    x = g.op(
+        "Add", g.op("Gather", weights(40, WIDTH), ids), g.op("Gather", weights(2, WIDTH), types)
+    )
+    original = g.model(out=spelt_out(g, x, mask))
+    feed = ids_feed(original, ODD)
+    (together,) = ortops.session(ortops.remove_padding(original, as_if_alone=True)).run(None, feed)
+    (alone,) = ortops.session(original).run(None, {name: x[:1, 6:] for name, x in feed.items()})
+    assert_same([together[:1, 6:]], [alone], 1e-5)
+    assert_same_results(original, ortops.remove_padding(original))
+
+
+def test_mask_is_not_taken_for_lengths():
+    with pytest.raises(ValueError, match="lengths must have one number for each sequence"):
+        ortops.remove_padding(model(spelt_out), lengths="attention_mask")
+
+
+def test_assignment_by_a_mask_is_a_fill():
+    def maximum(g, hidden):
+        is_padding = g.op("Equal", g.op("Unsqueeze", "attention_mask", [2]), 0)
+        places = g.op("Transpose", g.op("NonZero", g.op("Expand", is_padding, [WIDTH])))
+        filled = g.op(
+            "ScatterND", hidden, places, g.op("Expand", -1e9, g.op("Shape", places, end=1))
+        )
+        return g.op("ReduceMax", filled, axes=[1], keepdims=0)
+
+    original = model(spelt_out, maximum)
+    assert_same_results(original, ortops.remove_padding(original))
+
+
 @pytest.mark.extras
 @pytest.mark.parametrize(
     "attributes",
