@@ -29,10 +29,8 @@ def _conll(tagged: Tagged, types: Sequence[str]) -> str:
 
 
 def _highlighted(tagged: Tagged, types: Sequence[str]) -> str:
-    pieces = tagged.pieces
-
     def shown(begin: int, end: int) -> str:
-        return escaped(pieces.cut(begin, end), keep="\t\n")
+        return escaped(tagged.cut(begin, end), keep="\t\n")
 
     parts = []
     done = 0
@@ -43,8 +41,8 @@ def _highlighted(tagged: Tagged, types: Sequence[str]) -> str:
             marked = f"\x1b[1;{colour}m{marked}\x1b[0m"
         parts += [shown(done, entity.begin), marked]
         done = entity.end
-    parts.append(shown(done, len(pieces.text)))
-    between = "" if isinstance(pieces.text, str) else " "
+    parts.append(shown(done, len(tagged.text)))
+    between = "" if isinstance(tagged.text, str) else " "
     return between.join(filter(None, parts))
 
 

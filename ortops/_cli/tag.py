@@ -17,7 +17,7 @@ from tqdm import tqdm
 from ortops._cli._formats import FORMATS
 from ortops._cli._texts import STANDARD_INPUT, TextReader
 from ortops._runtime.sessions import BACKENDS
-from ortops._tagger.pipeline import DEFAULT_WINDOW, Pipeline
+from ortops._tagger.pipeline import Pipeline
 
 _SECONDS_BEFORE_BAR = 1
 
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--window",
         type=int,
         metavar="N",
-        help=f"The most pieces that the model sees at once; {DEFAULT_WINDOW} if left out.",
+        help="The most pieces that the model sees at once. Left out, the file says.",
     )
     parser.add_argument("--threads", type=int, metavar="N", help="Left out, one for each core.")
     parser.add_argument("--backend", choices=BACKENDS, default="native")
@@ -88,7 +88,7 @@ def _tag_files(arguments: argparse.Namespace) -> None:
     with _progress_bar(files) as bar:
         for batch in itertools.chain.from_iterable(map(reader.batches, files)):
             texts = [text.split() for text in batch] if arguments.words else batch
-            results = pipeline.run(texts, bar.update)
+            results = pipeline.run(texts, bar.update, all_words=arguments.format == "conll")
             _write([render(tagged, pipeline.entity_types) for tagged in results], bar)
 
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
@@ -19,6 +19,7 @@ from ortops._graph.walk import tensors_of
 from ortops._process import scratch_folder
 
 _LARGEST_FILE = 2**31 - 2**26  # Protobuf's limit, less room for the graph.
+_GRAPH_FIELD = bytes([onnx.ModelProto.GRAPH_FIELD_NUMBER << 3 | 2])  # Its length follows.
 _SMALL_BYTES = 1024  # Shapes and axes, which inference cannot read from a data file.
 
 
@@ -29,6 +30,17 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
         return restore_maps(ir.serde.serialize_model(model))
     except ir.serde.SerdeError as error:
         raise first_cause(error) from None
+
+
+def read_weights(model: ir.Model) -> None:
+    """So that it no longer needs its files."""
+
+    def read(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if isinstance(tensor, StoredTensor):
+            return ir.serde.deserialize_tensor(ir.serde.serialize_tensor(tensor))
+        return _in_memory(tensor)
+
+    replace_tensors(model, read)
 
 
 def _in_memory(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
@@ -75,7 +87,7 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
         if any(map(_is_external, tensors_of(model))) or not fits_one_file(model):
             _write_with_data(model, draft, Path(path), data_mode, undo)
         else:
-            draft.write_bytes(to_proto(model).SerializeToString())
+            _write_in_one(model, draft)
         _set_mode(draft, mode if target.exists() else data_mode)
         try:
             os.replace(draft, target)
@@ -84,6 +96,44 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
             raise PermissionError(
                 f"cannot write {path}: {error.strerror}; perhaps {cause}"
             ) from None
+
+
+def _write_in_one(model: ir.Model, path: Path) -> None:
+    """A weight at a time. Serialising the whole model would hold three copies of them all."""
+    weights = {
+        x: x.const_value for x in model.graph.initializers.values() if x.const_value is not None
+    }
+    try:
+        for value in weights:
+            value.const_value = ir.tensor(0, name=value.name)
+        proto = to_proto(model)
+    finally:
+        for value, tensor in weights.items():
+            value.const_value = tensor
+    del proto.graph.initializer[:]
+    without_weights = proto.graph.SerializeToString()
+    proto.ClearField("graph")
+
+    def parts_of_graph() -> Iterator[onnx.GraphProto]:
+        """Protobuf reads the bytes of several graphs as one."""
+        for value, tensor in weights.items():
+            part = onnx.GraphProto()
+            try:
+                ir.serde.serialize_tensor_into(part.initializer.add(), _in_memory(tensor))
+            except ir.serde.SerdeError as error:
+                raise first_cause(error) from None
+            part.initializer[0].name = value.name or ""
+            yield part
+
+    size = len(without_weights) + sum(part.ByteSize() for part in parts_of_graph())
+    with path.open("wb") as file:
+        file.write(proto.SerializeToString() + _GRAPH_FIELD + _varint(size) + without_weights)
+        file.writelines(part.SerializeToString() for part in parts_of_graph())
+
+
+def _varint(number: int) -> bytes:
+    rest, lowest = divmod(number, 0x80)
+    return bytes([lowest | 0x80]) + _varint(rest) if rest else bytes([lowest])
 
 
 def _set_mode(path: Path, mode: int) -> None:

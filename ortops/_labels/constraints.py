@@ -57,14 +57,15 @@ def _grammars(tagging: Tagging) -> list[_Grammar]:
     return [_grammar(name, present[name], tagging.scheme) for name in tagging.entity_types]
 
 
-def allowed_moves(tagging: Tagging) -> np.ndarray:
-    """Flags [K+2,K], laid out like a transition."""
+def allowed_moves(tagging: Tagging, opened_by_i: Set[int] = frozenset()) -> np.ndarray:
+    """Flags [K+2,K], laid out like a transition. The types `opened_by_i` may start with I too."""
     grammars = _grammars(tagging)
     _check_reachable(tagging, grammars)
     pairs = list(zip(tagging.roles, tagging.types, strict=True))
     may_start = np.array([kind == NO_TYPE or role in grammars[kind].first for role, kind in pairs])
     may_stop = np.array([kind == NO_TYPE or role in grammars[kind].last for role, kind in pairs])
     roles = np.array(tagging.roles)
+    may_start |= np.isin(tagging.types, list(opened_by_i))
     same_type = np.equal.outer(tagging.types, tagging.types)
     within_entity = same_type & np.outer(np.isin(roles, _OPENS), np.isin(roles, _EXTENDS))
     between_entities = np.outer(may_stop, may_start)

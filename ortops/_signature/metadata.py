@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from ortops._signature.inputs import Input, Polarity, Role, Signature
+from ortops._signature.pieces import TOKENS
 
 LABELS = "ortops.labels"
 ENTITY_TYPES = "ortops.entity_types"
@@ -27,6 +28,10 @@ class TextSettings:
     max_pieces: int | None = None  # That the model takes at once, with its special tokens.
     scheme: str | None = None
     outside: tuple[str, ...] = ()
+    # Set where the file decodes words, from its output `emission`: the pieces that it labels.
+    tokens: str | None = None
+    window: int | None = None  # That suits the model, with its special tokens.
+    adds_letters: bool = True  # As in word_decoder.py. A file without it keeps to one label's.
 
 
 @contextlib.contextmanager
@@ -67,7 +72,11 @@ def stored_text_settings(model: ir.Model) -> TextSettings | None:
     with _reading(_TEXT):
         rest = json.loads(metadata.get(_TEXT, "{}"))
         outside = tuple(rest.get("outside", ()))
-        return TextSettings(tokenizer, rest.get("max_pieces"), rest.get("scheme"), outside)
+        if rest.get("tokens") not in (None, *TOKENS):
+            raise ValueError(f"tokens is {rest['tokens']!r}")
+        others = {key: rest.get(key) for key in ("max_pieces", "scheme", "tokens", "window")}
+        adds_letters = bool(rest.get("adds_letters"))
+        return TextSettings(tokenizer, outside=outside, adds_letters=adds_letters, **others)
 
 
 def forget_decoder(model: ir.Model) -> None:

@@ -7,6 +7,7 @@ import re
 from ortops._graph.shapes import Dim, Shape
 from ortops._signature.inputs import BATCH, STEPS, Role
 
+EMISSION = "emission"  # The output in which an export gives its scores.
 USUAL_MASK = "attention_mask"
 
 # The first that fits counts.

@@ -1,7 +1,7 @@
 """Text in, entities out.
 
-A text becomes `pieces` and words. The `encoder` scores the pieces, window by window, and the
-`windows` are joined. The `decoder` then reads each text once, whole.
+A text becomes `pieces` and `words`, and a long one several sections. The `encoder` scores the
+pieces, window by window, and the `windows` are joined. The `decoder` then reads each section whole.
 """
 
 from ortops._tagger.results import Entity, Word

@@ -22,16 +22,15 @@ class Row(NamedTuple):
     is_first: np.ndarray
 
 
-def row_of(splitter: Splitter, text: Pieces, start: int, stop: int) -> Row:
+def row_of(splitter: Splitter, ids: np.ndarray, is_first: np.ndarray) -> Row:
     frame = splitter.frame
-    ids = text.ids[start:stop]
     counts = frame.repeats(len(ids))
     inside = slice(frame.before, frame.before + len(ids))
     framed = frame.ids.repeat(counts)
     framed[inside] = ids
-    is_first = np.zeros(len(framed), bool)
-    is_first[inside] = text.is_first[start:stop]
-    return Row(framed, frame.types.repeat(counts), is_first)
+    flags = np.zeros(len(framed), bool)
+    flags[inside] = is_first
+    return Row(framed, frame.types.repeat(counts), flags)
 
 
 def feed_of_rows(signature: Signature, rows: Sequence[Row], pad_id: int) -> dict[str, np.ndarray]:
@@ -65,5 +64,7 @@ def feed_of_texts(
     """A small sample, and its rows' lengths."""
     splitter = Splitter(settings.tokenizer)
     most = min(_PIECES_IN_A_SAMPLE, settings.max_pieces or _PIECES_IN_A_SAMPLE)
-    rows = [row_of(splitter, splitter.split(x), 0, most - splitter.frame.size) for x in texts]
+    taken = slice(most - splitter.frame.size)
+    starts = [next(splitter.split(text), Pieces.of([], [])) for text in texts]
+    rows = [row_of(splitter, each.ids[taken], each.is_first[taken]) for each in starts]
     return feed_of_rows(signature, rows, splitter.pad_id), np.array([len(row.ids) for row in rows])

@@ -1,53 +1,59 @@
-"""Splits a text into the model's pieces, and groups those into words."""
+"""Splits a text into the model's pieces and into words, a bounded part at a time."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
-import json
 import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tokenizers
 from tokenizers import pre_tokenizers
 
+from ortops._signature.pieces import is_byte_level, piece_kinds
 from ortops._signature.tokenizer import parse_tokenizer
+from ortops._tagger.words import cleaned, find_words
 
 Text = str | Sequence[str]  # Running text, or its words.
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
+# tokenizers takes up to a kilobyte a character, and aborts the process if it does not get them.
+_CHARACTERS_IN_A_PART = 4096
+_CONTEXT = 128  # Characters to either side of a part, so that its edges change no piece.
 _PAD_TOKENS = ("[PAD]", "<pad>")
-_JOINER = "\N{ZERO WIDTH JOINER}"
 _EMOJI = "(?:[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff][\ufe0f\u200d]*)+"
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-
-
-@dataclasses.dataclass(slots=True)
-class WordPlace:
-    first_piece: int
-    end_piece: int
-    begin: int  # In the text.
-    end: int
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_RARE_LETTER = r"[\p{Latin}\p{Greek}\p{Cyrillic}&&\P{ASCII}]"
+_RARE_SIGN = rf"[\p{{P}}\p{{S}}{_UNSPACED}&&\P{{ASCII}}&&[^▁]]"
 
 
 @dataclasses.dataclass(frozen=True)
 class Pieces:
-    text: Text
+    """Some consecutive words of a text."""
+
     ids: np.ndarray  # Without the special tokens around them.
-    words: list[WordPlace]
+    words: np.ndarray  # [W,4]: the first piece, the end of the pieces, the begin and the end.
 
-    def cut(self, begin: int, end: int) -> str:
-        part = self.text[begin:end]
-        return part if isinstance(part, str) else " ".join(part)
+    @staticmethod
+    def of(ids: Sequence[int], words: Sequence[Sequence[int]]) -> Pieces:
+        return Pieces(np.array(ids, np.int64), np.array(words, np.int64).reshape(-1, 4))
 
-    @functools.cached_property
+    @property
     def is_first(self) -> np.ndarray:
         """For each piece, whether it starts a word."""
+        firsts, ends = self.words[:, :2].T
         flags = np.zeros(len(self.ids), bool)
-        flags[[word.first_piece for word in self.words if word.end_piece > word.first_piece]] = True
+        flags[firsts[ends > firsts]] = True
         return flags
+
+    def joined(self, later: Pieces) -> Pieces:
+        shift = np.array([1, 1, 0, 0]) * len(self.ids)
+        return Pieces(np.append(self.ids, later.ids), np.vstack([self.words, later.words + shift]))
+
+    def between(self, first_word: int, end_word: int) -> Pieces:
+        """With any blank pieces after those words, and before the first word of all."""
+        edges = np.concatenate([[0], self.words[1:, 0], [len(self.ids)]])
+        start, stop = edges[first_word], edges[end_word]
+        return Pieces(self.ids[start:stop], self.words[first_word:end_word] - [start, start, 0, 0])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,35 +80,67 @@ class Splitter:
         tokenizer.no_padding()
         tokenizer.no_truncation()
         self.frame = _frame(tokenizer)
+        tokenizer.post_processor = None  # It would trim the offsets, and sometimes too far.
         _read_special_tokens_as_text(tokenizer)
         if isinstance(tokenizer.model, tokenizers.models.WordPiece):
             # Or a name and the emoji after it would be one unknown piece.
             _also_split(tokenizer, _EMOJI, "isolated")
+        if isinstance(tokenizer.model, tokenizers.models.Unigram):
+            # It joins unknown characters into one piece, even across the end of a word.
+            edges = f"{_RARE_LETTER}(?={_RARE_SIGN})|{_RARE_SIGN}(?={_RARE_LETTER})"
+            _also_split(tokenizer, edges, "merged_with_previous")
         self._tokenizer = tokenizer
-        self._spells_spaces = "ByteLevel" in json.dumps(json.loads(definition)["pre_tokenizer"])
+        self._spells_spaces = is_byte_level(definition)
+        self.kinds = piece_kinds(tokenizer, self._spells_spaces, self.frame.ids)
 
-    def split(self, text: Text) -> Pieces:
-        if isinstance(text, str):
-            encoding = self._tokenizer.encode(_encodable(text), add_special_tokens=False)
-            words = _find_words(text, encoding)
-        else:
-            encoding = self._encode_words(text)
-            words = _given_words(len(text), encoding)
-        ids = np.array(encoding.ids if words else [], np.int64)
-        return Pieces(text, ids, words)
+    def split(self, text: Text) -> Iterator[Pieces]:
+        return self._of_text(text) if isinstance(text, str) else self._of_words(text)
 
-    def _encode_words(self, words: Sequence[str]) -> tokenizers.Encoding:
-        spelt = [_encodable(word) for word in words]
-        if self._spells_spaces:
+    def _of_text(self, text: str) -> Iterator[Pieces]:
+        done = 0  # All words before here have been given.
+        while done < len(text):
+            limit = done + _CHARACTERS_IN_A_PART
+            seen = self._encode(text, max(done - _CONTEXT, 0), limit + _CONTEXT)
+            begins, ends = seen.words[:, 2:].T
+            first = int(np.searchsorted(ends, done, side="right"))
+            begins[first:] = begins[first:].clip(min=done)
+            is_last = limit + _CONTEXT >= len(text)
+            end = len(ends) if is_last else int(np.searchsorted(ends, limit))
+            if first == end < len(ends) and begins[first] == done:
+                end += 1  # A word that is longer than a part is cut.
+            if first < end:
+                yield seen.between(first, end)
+            if is_last:
+                return
+            done = int(begins[end] if end < len(ends) else ends.max(initial=limit))
+
+    def _encode(self, text: str, begin: int, end: int) -> Pieces:
+        part = cleaned(text[begin:end])
+        encoding = self._tokenizer.encode(part, add_special_tokens=False)
+        ids = encoding.ids
+        pieces = Pieces.of(ids, find_words(part, encoding.offsets, self.kinds[ids].tolist()))
+        pieces.words[:, 2:] += begin
+        return pieces
+
+    def _of_words(self, words: Sequence[str]) -> Iterator[Pieces]:
+        first = 0
+        spelt: list[str] = []
+        size = 0
+        for number, word in enumerate(words):
+            word = cleaned(word[:_CHARACTERS_IN_A_PART])
             # There the space is part of a word's first piece. The first word's is the tokenizer's
             # own choice.
-            spelt[1:] = [f" {word}" if word else "" for word in spelt[1:]]
-        return self._tokenizer.encode(spelt, is_pretokenized=True, add_special_tokens=False)
-
-
-def _encodable(text: str) -> str:
-    """Python's strings may hold half of a surrogate pair, and the tokenizer's may not."""
-    return _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
+            spelt.append(f" {word}" if self._spells_spaces and word and number else word)
+            size += len(word) + 1
+            if size >= _CHARACTERS_IN_A_PART or number == len(words) - 1:
+                encoding = self._tokenizer.encode(
+                    spelt, is_pretokenized=True, add_special_tokens=False
+                )
+                places = np.arange(len(spelt) + 1)
+                edges = np.searchsorted(np.array(encoding.word_ids), places)
+                fields = edges[:-1], edges[1:], places[:-1] + first, places[1:] + first
+                yield Pieces(np.array(encoding.ids, np.int64), np.column_stack(fields))
+                first, spelt, size = number + 1, [], 0
 
 
 def _pad_id(tokenizer: tokenizers.Tokenizer) -> int:
@@ -136,72 +174,3 @@ def _also_split(tokenizer: tokenizers.Tokenizer, pattern: str, behavior: str) ->
     cut = pre_tokenizers.Split(tokenizers.Regex(pattern), behavior)
     own = tokenizer.pre_tokenizer
     tokenizer.pre_tokenizer = cut if own is None else pre_tokenizers.Sequence([own, cut])
-
-
-def _given_words(count: int, encoding: tokenizers.Encoding) -> list[WordPlace]:
-    edges = np.searchsorted(np.array(encoding.word_ids), np.arange(count + 1)).tolist()
-    return [WordPlace(edges[at], edges[at + 1], at, at + 1) for at in range(count)]
-
-
-@functools.lru_cache(maxsize=2**14)
-def _is_mark(character: str) -> bool:
-    """Whether it only changes the character before it, as an accent or a skin tone does."""
-    is_skin_tone = "\U0001f3fb" <= character <= "\U0001f3ff"
-    return is_skin_tone or character == _JOINER or unicodedata.category(character)[0] == "M"
-
-
-@functools.lru_cache(maxsize=2**14)
-def _stands_alone(character: str) -> bool:
-    """Whether a word may end beside it with no space."""
-    is_sign = unicodedata.category(character)[0] in "PS"
-    return is_sign or unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
-
-
-def _starts_word(text: str, last: WordPlace, begin: int) -> bool:
-    """The tokenizer's own words will not do.
-
-    SentencePiece's keep the punctuation beside them, and byte-level BPE's end at a digit or a mark.
-    """
-    if begin < last.end:  # A further byte of one character, or a mark that the word has taken.
-        return False
-    if any(character.isspace() for character in text[last.end : begin]):
-        return True
-    before = last.end - 1
-    while before > last.begin and _is_mark(text[before]):
-        before -= 1
-    return _stands_alone(text[before]) or _stands_alone(text[begin])
-
-
-def _past_marks(text: str, end: int) -> int:
-    """A tokenizer that strips accents leaves them out of its offsets."""
-    while end < len(text) and not text[end].isspace():
-        joins_emoji = text[end - 1] == _JOINER and unicodedata.category(text[end]) == "So"
-        if not _is_mark(text[end]) and not joins_emoji:
-            break
-        end += 1
-    return end
-
-
-def _find_words(text: str, encoding: tokenizers.Encoding) -> list[WordPlace]:
-    words: list[WordPlace] = []
-    opening = 0  # The piece at which a new word would start: its space may be a piece of its own.
-    previous_group = None
-    was_blank = False
-    places = zip(encoding.offsets, encoding.word_ids, strict=True)
-    for piece, ((begin, end), group) in enumerate(places):
-        if not was_blank or group != previous_group:
-            opening = piece
-        previous_group = group
-        covered = text[begin:end]
-        was_blank = not covered.strip()
-        if was_blank:
-            continue
-
-        end = begin + len(covered.rstrip())
-        begin += len(covered) - len(covered.lstrip())
-        if not words or _starts_word(text, words[-1], begin):
-            words.append(WordPlace(opening, piece, begin, begin))
-        word = words[-1]
-        word.end_piece = piece + 1
-        word.end = _past_marks(text, max(end, word.end))
-    return words

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -10,19 +9,28 @@ import onnx_ir as ir
 import onnxruntime
 
 from ortops._graph.load import ModelLike, load
-from ortops._labels.schemes import require_real_labels
+from ortops._labels.schemes import labels_as_runs, parse_labels, require_real_labels
 from ortops._runtime.sessions import check_backend, open_loaded
+from ortops._signature.inputs import Role
 from ortops._signature.metadata import stored_labels, stored_text_settings
 from ortops._tagger.decoder import Decoder, Scored
-from ortops._tagger.encoder import Scores, open_encoder
+from ortops._tagger.encoder import Scores, open_attached, open_exported
 from ortops._tagger.feeding import Row, row_of
+from ortops._tagger.gathering import Gatherer
 from ortops._tagger.pieces import Pieces, Splitter, Text
 from ortops._tagger.results import Tagged
-from ortops._tagger.windows import Window, batches_of, windows_of
+from ortops._tagger.windows import (
+    Section,
+    Window,
+    batches_of,
+    checked_window,
+    sections_of,
+    usual_window,
+    windows_of,
+)
 
 MAX_CHARACTERS = 5_000_000  # In one text.
-DEFAULT_WINDOW = 128
-_PIECES_IN_A_GROUP = 2**14  # Texts are sorted into batches within groups of about so many.
+_PIECES_IN_A_GROUP = 2**14  # Sections are sorted into batches within groups of about so many.
 
 # Told what share of its work a text has just had done, in characters.
 Progress = Callable[[float], object]
@@ -53,62 +61,99 @@ class Pipeline:
         self._outside = settings.outside
         self._splitter = Splitter(settings.tokenizer)
         self._frame = self._splitter.frame.size
-        self._capacity = _checked_window(window, self._frame, settings.max_pieces) - self._frame
+        if window is None:
+            window = settings.window or usual_window(settings.max_pieces)
+        self._capacity = checked_window(window, self._frame, settings.max_pieces) - self._frame
+        is_exported = settings.tokens is not None
 
         def for_encoder(part: ir.Model) -> onnxruntime.InferenceSession:
-            return open_loaded(part, options, None, backend)
+            return open_loaded(part, options, None, backend, source=model if is_exported else None)
 
         def for_decoder(part: ir.Model) -> onnxruntime.InferenceSession:
             one_thread = onnxruntime.SessionOptions()
             one_thread.intra_op_num_threads = 1  # A second pool would spin beside the encoder's.
             return open_loaded(part, one_thread, None, backend)
 
-        self._encoder, self._transition = open_encoder(loaded, for_encoder, self._splitter.pad_id)
-        self._decoder = Decoder(self._transition, self.labels, settings, for_decoder)
-        self.entity_types = self._decoder.entity_types
+        opener = open_exported if is_exported else open_attached
+        self._encoder, transition = opener(loaded, for_encoder, self._splitter.pad_id)
+        if len(labels) != transition.shape[1]:
+            raise ValueError(f"the model has {transition.shape[1]} tags, but {len(labels)} labels")
+        spelt = labels_as_runs(labels, settings.outside) or labels
+        self._tagging = parse_labels(spelt, settings.scheme, settings.outside)
+        self.entity_types = self._tagging.entity_types
+        self._tokens = settings.tokens
+        if not is_exported and np.isin(transition, (0, -np.inf)).all():  # A plain classifier.
+            self._tokens = "first" if self._encoder.signature.having(Role.FIRST_PIECES) else "all"
+        self._decoder = Decoder(transition, self._tagging, settings, self._tokens, for_decoder)
 
     def require_entities(self) -> None:
         """A stored model with labels such as LABEL_0 still gives its words."""
         require_real_labels(self.labels, self._outside)
 
-    def run(self, texts: Iterable[Text], progress: Progress | None = None) -> Iterator[Tagged]:
+    def run(
+        self, texts: Iterable[Text], progress: Progress | None = None, *, all_words: bool = False
+    ) -> Iterator[Tagged]:
+        """Without `all_words`, only the words in entities are kept."""
+        gatherer = Gatherer(self._tagging, all_words=all_words)
+        for group in self._groups(texts):
+            scored = self._score([section.pieces for _, section in group], progress)
+            for (text, section), words in zip(group, self._decoder.decode(scored), strict=True):
+                gatherer.add(words[section.own])
+                if section.is_last:
+                    yield Tagged(text, gatherer.finish(text), self._tagging, self.labels)
+
+    def _groups(self, texts: Iterable[Text]) -> Iterator[list[tuple[Text, Section]]]:
         group = []
         piece_count = 0
         for text in texts:
-            group.append(self._splitter.split(text))
-            piece_count += len(group[-1].ids) + 1
-            if piece_count >= _PIECES_IN_A_GROUP:
-                yield from self._decoder.decode(self._score(group, progress))
-                group = []
-                piece_count = 0
+            for section in sections_of(self._splitter.split(text), self._capacity):
+                group.append((text, section))
+                piece_count += len(section.pieces.ids) + 1
+                if piece_count >= _PIECES_IN_A_GROUP:
+                    yield group
+                    group = []
+                    piece_count = 0
         if group:
-            yield from self._decoder.decode(self._score(group, progress))
+            yield group
 
-    def _score(self, texts: Sequence[Pieces], progress: Progress | None) -> list[Scored]:
+    def _score(self, sections: Sequence[Pieces], progress: Progress | None) -> list[Scored]:
         windows = [
             window
-            for number, text in enumerate(texts)
-            for window in windows_of(number, len(text.ids), self._capacity)
+            for number, section in enumerate(sections)
+            for window in windows_of(number, len(section.ids), self._capacity)
         ]
-        sizes = [size_of(text.text) for text in texts]
+        is_first = [section.is_first for section in sections]
+
+        def row(window: Window) -> Row:
+            taken = slice(window.start, window.stop)
+            ids = sections[window.section].ids[taken]
+            return row_of(self._splitter, ids, is_first[window.section][taken])
+
         parts = {}
         for batch in batches_of(windows, self._frame, may_pad=self._encoder.skips_padding):
-            rows = [row_of(self._splitter, texts[x.text], x.start, x.stop) for x in batch]
-            scores = self._encode(rows)
-            for row, window in enumerate(batch):
-                piece_count = len(texts[window.text].ids)
-                parts[window] = self._own_part(scores, row, window, piece_count)
+            scores = self._encode(list(map(row, batch)))
+            for number, window in enumerate(batch):
+                section = sections[window.section]
+                parts[window] = self._own_part(scores, number, window, len(section.ids))
                 if progress:
-                    share = (window.own_stop - window.own_start) / piece_count
-                    progress(share * sizes[window.text])
+                    share = (window.own_stop - window.own_start) / len(section.ids)
+                    progress(share * int(section.words[-1, 3] - section.words[0, 2]))
 
-        emissions = [[self._transition[:0]] for _ in texts]  # For a text that has no window.
-        steps = [[np.zeros(0, np.int64)] for _ in texts]
+        # The first entries are for a section that has no window.
+        emissions = [[np.zeros((0, len(self.labels)), np.float32)] for _ in sections]
+        steps = [[np.zeros(0, np.int64)] for _ in sections]
         for window in windows:
             own_emission, own_steps = parts[window]
-            emissions[window.text].append(own_emission)
-            steps[window.text].append(own_steps)
-        return list(map(Scored, texts, map(np.concatenate, emissions), map(np.concatenate, steps)))
+            emissions[window.section].append(own_emission)
+            steps[window.section].append(own_steps)
+        return list(map(self._joined, sections, emissions, steps))
+
+    def _joined(
+        self, pieces: Pieces, emissions: list[np.ndarray], steps: list[np.ndarray]
+    ) -> Scored:
+        positions = np.concatenate(steps)
+        kinds = self._splitter.kinds[pieces.ids[positions]] if self._tokens else positions[:0]
+        return Scored(pieces, np.concatenate(emissions), positions, kinds)
 
     def _encode(self, rows: list[Row]) -> Scores:
         try:
@@ -123,23 +168,15 @@ class Pipeline:
     def _own_part(
         self, scores: Scores, row: int, window: Window, piece_count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The decoded steps' scores and positions. Special tokens count at the text's ends only."""
+        """The decoded steps' scores and positions."""
         before = self._splitter.frame.before
-        start = -before if window.own_start == 0 else window.own_start
+        start = window.own_start
         stop = window.own_stop
-        if stop == piece_count:
-            stop += self._frame - before
+        if self._tokens is None:  # A CRF may have been trained on the special tokens too.
+            start -= before if start == 0 else 0
+            stop += self._frame - before if stop == piece_count else 0
         positions = np.arange(start, stop)
         columns = positions - window.start + before
-        is_decoded = scores.is_decoded[row, columns]
+        # The mask of first pieces leaves out those that may stand in for them.
+        is_decoded = scores.is_decoded[row, columns] | (self._tokens == "first")
         return scores.emission[row, columns[is_decoded]], positions[is_decoded]
-
-
-def _checked_window(window: int | None, frame: int, limit: int | None) -> int:
-    if window is None:
-        window = min(DEFAULT_WINDOW, limit or DEFAULT_WINDOW)
-    if operator.index(window) <= frame:
-        raise ValueError(f"window is {window}, but must be at least {frame + 1}")
-    if limit is not None and window > limit:
-        raise ValueError(f"window is {window}, but the model takes at most {limit} pieces")
-    return window

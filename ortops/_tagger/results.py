@@ -6,7 +6,21 @@ import dataclasses
 
 import numpy as np
 
-from ortops._tagger.pieces import Pieces
+from ortops._labels.schemes import NO_TYPE, Tagging
+from ortops._tagger.pieces import Text
+
+UNSCORED = -1  # As a tag.
+# A word. It `opens` an entity, or else is in none or in that of the word before it.
+FOUND = np.dtype(
+    [
+        ("begin", "i4"),
+        ("end", "i4"),
+        ("tag", "i4"),
+        ("type", "i4"),
+        ("confidence", "f4"),
+        ("opens", "?"),
+    ]
+)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -33,30 +47,39 @@ class Word:
 
 @dataclasses.dataclass(frozen=True)
 class Tagged:
-    """One text. The arrays have an entry for each word that the model has scored."""
+    """One text, with all its words or only those in entities."""
 
-    pieces: Pieces
-    scored: np.ndarray  # Those words' numbers.
-    labels: list[str]
-    confidences: np.ndarray
-    spans: list[tuple[int, int, str]]  # From one scored word to before another, and the type.
+    text: Text
+    found: np.ndarray  # Of `FOUND`.
+    tagging: Tagging
+    labels: list[str]  # As the model has them.
 
     def entities(self) -> list[Entity]:
-        found = []
-        for first, past_last, entity_type in self.spans:
-            begin = self.pieces.words[self.scored[first]].begin
-            end = self.pieces.words[self.scored[past_last - 1]].end
-            confidence = float(self.confidences[first:past_last].min())
-            found.append(Entity(self.pieces.cut(begin, end), entity_type, begin, end, confidence))
-        return found
+        inside = self.found[self.found["type"] != NO_TYPE]
+        firsts = np.flatnonzero(inside["opens"])
+        lasts = np.append(firsts[1:], len(inside))[: len(firsts)] - 1
+        scored = np.where(inside["tag"] == UNSCORED, 1, inside["confidence"])
+        fields = (
+            inside["type"][firsts],
+            inside["begin"][firsts],
+            inside["end"][lasts],
+            np.minimum.reduceat(scored, firsts),
+        )
+        return [
+            Entity(self.cut(begin, end), self.tagging.entity_types[kind], begin, end, confidence)
+            for kind, begin, end, confidence in zip(*(x.tolist() for x in fields), strict=True)
+        ]
 
     def words(self) -> list[Word]:
         """One that the model never saw, such as an empty one, is outside with confidence 0."""
-        results = zip(self.labels, self.confidences.tolist(), strict=True)
-        by_number = dict(zip(self.scored.tolist(), results, strict=True))
-        found = []
-        for number, word in enumerate(self.pieces.words):
-            label, confidence = by_number.get(number, ("O", 0.0))
-            text = self.pieces.cut(word.begin, word.end)
-            found.append(Word(text, label, word.begin, word.end, confidence))
-        return found
+        labels = dict(enumerate(self.labels)) | {UNSCORED: "O"}
+        return [
+            Word(self.cut(begin, end), labels[tag], begin, end, confidence)
+            for begin, end, tag, confidence in self.found[
+                ["begin", "end", "tag", "confidence"]
+            ].tolist()
+        ]
+
+    def cut(self, begin: int, end: int) -> str:
+        part = self.text[begin:end]
+        return part if isinstance(part, str) else " ".join(part)

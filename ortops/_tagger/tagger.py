@@ -17,7 +17,8 @@ class Tagger:
     """Finds entities in texts of any length, with a model that holds its tokenizer and labels.
 
     Threads may share one. `window` is the most pieces that the model sees at once, with its
-    special tokens. `sess_options` and `backend` are those of `ortops.session`.
+    special tokens; left out, the file says. `sess_options` and `backend` are those of
+    `ortops.session`.
     """
 
     def __init__(
@@ -51,7 +52,7 @@ class Tagger:
 
     def words(self, texts: Iterable[Text]) -> list[list[Word]]:
         """Each text's words, with their labels."""
-        return [tagged.words() for tagged in self._pipeline.run(_checked(texts))]
+        return [tagged.words() for tagged in self._pipeline.run(_checked(texts), all_words=True)]
 
 
 def _checked(texts: Iterable[Text]) -> list[Text]:

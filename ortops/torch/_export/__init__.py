@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import onnx
+import onnx_ir as ir
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ortops._graph.load import load
-from ortops._graph.save import to_proto
+from ortops._graph.save import read_weights, to_proto
 from ortops._labels.reading import read_labels
 from ortops._passes.attach.options import AttachOptions, takes_attach_options
 from ortops._passes.report import Report
@@ -59,7 +59,7 @@ def export(
         model, sample, transition, layer, check_transition, layer_tags, **options
     )
     report.log()
-    return exported
+    return to_proto(exported)
 
 
 def export_with_report(
@@ -69,8 +69,11 @@ def export_with_report(
     layer: nn.Module | None = None,
     check_transition: bool = True,
     layer_tags: bool = False,
+    *,
+    shares_weights: bool = False,
     **options: Any,
-) -> tuple[onnx.ModelProto, Report]:
+) -> tuple[ir.Model, Report]:
+    """With `shares_weights`, the result reads the module's own weights, and nothing is folded."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
     labels = options.get("labels")
@@ -91,7 +94,7 @@ def export_with_report(
         trials = choose_trials(encoder, report)
         if not layer_tags:
             require_the_layers_tags(encoder, trials.checks)
-        return _export_and_check(encoder, trials, chosen, report), report
+        return _export_and_check(encoder, trials, chosen, report, shares_weights), report
 
 
 def _unwrapped(model: nn.Module) -> nn.Module:
@@ -101,8 +104,12 @@ def _unwrapped(model: nn.Module) -> nn.Module:
 
 
 def _export_and_check(
-    encoder: UpToDecoder, trials: Trials, options: AttachOptions, report: Report
-) -> onnx.ModelProto:
+    encoder: UpToDecoder,
+    trials: Trials,
+    options: AttachOptions,
+    report: Report,
+    shares_weights: bool,
+) -> ir.Model:
     emission = "emission"
     while emission in trials.example:
         emission = f"crf_{emission}"
@@ -112,25 +119,23 @@ def _export_and_check(
     for tracing in _ways_to_export(first):
         with scratch_folder() as folder:
             path = folder / "encoder.onnx"
+            arguments = encoder, trials.example, trials.axes, outputs, path
             try:
                 if tracing is None:
-                    exporters.by_dynamo(encoder, trials.example, trials.axes, outputs, path)
+                    model = exporters.by_dynamo(*arguments)
                 else:
-                    exporters.by_tracing(
-                        encoder, trials.example, trials.axes, outputs, path, tracing
-                    )
+                    model = exporters.by_tracing(*arguments, tracing, shares_weights=shares_weights)
             except Exception as error:  # The exporters raise whatever they meet.
                 faults.append(f"torch could not export it ({_first_line(error)})")
                 continue
             keeps_padding = tracing is not None and tracing.keeps_padding
-            model = load(path)
             attached = assemble(model, encoder, trials, options, keeps_padding=keeps_padding)
-            proto = to_proto(model)
+            read_weights(model)
         decoder = None if encoder.layer is None else encoder.layer.decoder
-        fault = first_difference(proto, attached, decoder, trials.checks, options.allowed)
+        fault = first_difference(model, attached, decoder, trials.checks, options.allowed)
         if fault is None:
             report.extend(attached.report)
-            return proto
+            return model
         faults.append(fault)
     name = type(encoder.model).__name__
     raise ValueError(_explain(name, faults, first.frozen_lines(), encoder.sample))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 import onnxruntime
 
 from ortops._graph.shapes import show
@@ -13,7 +13,7 @@ from ortops._ops.crf import decoding
 from ortops._passes.attach import Attached
 from ortops._runtime import native
 from ortops._runtime.hosting import quiet_options
-from ortops._runtime.sessions import session
+from ortops._runtime.sessions import open_loaded
 from ortops._signature.inputs import Input
 from ortops._verify.compare import are_tied, path_score
 from ortops.torch._export import results
@@ -39,14 +39,17 @@ def kept_steps(marker: Input | None, run: EagerRun) -> np.ndarray:
 
 
 def first_difference(
-    model: onnx.ModelProto,
+    model: ir.Model,
     attached: Attached,
     decoder: OwnDecoder | None,
     runs: Sequence[EagerRun],
     allowed: str | None,
 ) -> str | None:
+    options = quiet_options()
+    # That would copy every matrix, for the sake of a few runs.
+    options.add_session_config_entry("session.disable_prepacking", "1")
     try:
-        opened = session(model, quiet_options())
+        opened = open_loaded(model, options, None, "native")
     except Exception as error:  # ONNX Runtime's errors have no narrower base class.
         return f"the file does not open ({' '.join(str(error).split())})"
     for run in runs:

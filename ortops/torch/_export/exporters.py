@@ -12,15 +12,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
+from ortops._graph.load import load
 from ortops._graph.writer import DEFAULT_OPSET
 from ortops._ops import newest_version
 from ortops._ops.spec import DOMAIN
 from ortops.torch._export.sample import Inputs
 from ortops.torch._export.tracing import Tracing
 from ortops.torch._export.trials import Axes
+from ortops.torch._export.weights import bind_weights
 
 
 @contextlib.contextmanager
@@ -115,11 +118,14 @@ def by_tracing(
     outputs: Sequence[str],
     path: Path,
     tracing: Tracing,
-) -> None:
+    *,
+    shares_weights: bool,
+) -> ir.Model:
     """The legacy exporter: quick, and the only one that takes packed sequences."""
+    traced = _UnderTracing(encoder, tracing).eval()
     with _quiet(), _builtins_kept_symbolic(encoder, tracing):
         torch.onnx.export(
-            _UnderTracing(encoder, tracing).eval(),
+            traced,
             tuple(tensor.clone() for tensor in inputs.values()),
             str(path),
             dynamo=False,
@@ -128,12 +134,18 @@ def by_tracing(
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_axes={name: dict(named) for name, named in axes.items()},
+            export_params=not shares_weights,
+            do_constant_folding=not shares_weights,
         )
+    model = load(path)
+    if shares_weights:
+        bind_weights(model, traced.state_dict())
+    return model
 
 
 def by_dynamo(
     encoder: nn.Module, inputs: Inputs, axes: Axes, outputs: Sequence[str], path: Path
-) -> None:
+) -> ir.Model:
     """It knows more ops, and follows more arithmetic on sizes."""
     shapes = tuple(dict.fromkeys(axes[name], torch.export.Dim.DYNAMIC) for name in inputs)
     with _quiet(), _builtins_kept_symbolic(encoder, Tracing()):
@@ -143,3 +155,4 @@ def by_dynamo(
         torch.onnx.export(
             program, (), path, input_names=list(inputs), output_names=list(outputs), verbose=False
         )
+    return load(path)
