@@ -111,12 +111,11 @@ def test_one_clear_line_and_no_damage(cli, command, message):
 
 
 def test_failed_write_keeps_the_old_file(cli, monkeypatch):
-    def disk_full(path, data):
-        with open(path, "wb") as file:
-            file.write(data[:10])
+    def disk_full(model, path):
+        path.write_bytes(b"0123456789")
         raise OSError(28, "No space left on device")
 
     before, files = Path("tagger.onnx").read_bytes(), set(os.listdir())
-    monkeypatch.setattr(Path, "write_bytes", disk_full)
+    monkeypatch.setattr("ortops._graph.save._write_in_one", disk_full)
     assert cli("lower tagger.onnx -o tagger.onnx")[0] == 1
     assert (Path("tagger.onnx").read_bytes(), set(os.listdir())) == (before, files)

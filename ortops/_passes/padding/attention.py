@@ -23,6 +23,7 @@ from ortops._passes.padding.scores import (
     Scores,
     Tracer,
     heads_of,
+    is_rounding,
     scaling,
     times,
 )
@@ -55,7 +56,7 @@ def _softmax_behind(weights: ir.Value, facts: Facts) -> _Softmax | None:
                 return None
         elif op_of(node) == "Slice" and cut is None:
             cut = node
-        elif op_of(node) not in (*ops.RESHAPES, "Cast"):
+        elif op_of(node) not in (*ops.RESHAPES, "Cast") and not is_rounding(node, facts):
             return None
     last = [len(shapes(weights) or ()) - 1]
     if node is None or shapes.axes(node) != last:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike
 
 from ortops._graph.idioms import arange, cast, join, reduce, reshape
-from ortops._graph.writer import Names, Tensor, Writer, as_array, as_tuple, as_value
+from ortops._graph.writer import Fragment, Names, Tensor, Writer, as_array, as_tuple, as_value
 from ortops._ops import version_for
 from ortops._ops.spec import BOOL, DOMAIN, INT64
 from ortops._passes.padding.contents import MOST_ELEMENTS
@@ -72,6 +72,10 @@ class Grid(Writer):
             import_our_domain(self._model, version_for([node]))
         self.nodes.add(node)
         self._model.graph.append(node)
+
+    def fragment(self) -> Fragment:
+        """For nodes that take another's place."""
+        return Fragment(self._names, self.opset)
 
     def like(self, node: ir.Node, *inputs: Tensor | None, **changes: Any) -> tuple[ir.Value, ...]:
         """The same op on other inputs, with some attributes changed."""

@@ -61,6 +61,12 @@ def times(g: Grid, first: Tensor, second: Tensor) -> Tensor:
     return g.op("Mul", first, second)
 
 
+def is_rounding(node: ir.Node, facts: Facts) -> bool:
+    """Quantising with one scale. It treats each element alone, and keeps a 0."""
+    is_quantiser = op_of(node) in ("QuantizeLinear", "DequantizeLinear")
+    return is_quantiser and facts.is_side(*node.inputs[1:]) and facts.shapes(node.inputs[1]) == ()
+
+
 def scaling(node: ir.Node | None, facts: Facts) -> tuple[ir.Value, float | ir.Value] | None:
     """What a node multiplies by one number, and that number."""
     if node is None or op_of(node) not in ("Mul", "Div"):
@@ -146,7 +152,7 @@ class Tracer:
             return self.trace(first, is_turned=is_turned)
         if scaled := scaling(node, facts):
             return self.trace(scaled[0], is_turned=is_turned).times(self._g, scaled[1])
-        if kind not in ops.ELEMENTWISE:
+        if kind not in ops.ELEMENTWISE and not is_rounding(node, facts):
             raise NoPlanError(f"its attention's scores pass through {node.op_type}")
         traced = {
             value: self.trace(value, is_turned=is_turned)

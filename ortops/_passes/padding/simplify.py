@@ -13,7 +13,8 @@ import onnx_ir as ir
 
 from ortops._passes.padding import ops
 from ortops._passes.padding.grid import Grid, attributes_key
-from ortops._passes.padding.ops import given, input_of, made_by, op_of
+from ortops._passes.padding.ops import given, input_of, op_of
+from ortops._passes.padding.respelling import respell
 from ortops._passes.padding.shapes import Shapes
 from ortops._passes.padding.sizes import Product, Size, is_of_grid, parts
 
@@ -32,11 +33,9 @@ def simplify(g: Grid, shapes: Shapes, nodes: list[ir.Node], spared: ir.Value | N
         if op_of(node) == "If" and (condition := shapes.number(node.inputs[0])) is not None:
             waiting += _inline(node, "then_branch" if condition else "else_branch")[::-1]
             continue
-        if op_of(node) == "CastLike" and (dtype := given(node)[1].dtype) is not None:
-            node.op_type = "Cast"
-            node.resize_inputs(1)
-            node.attributes.add(ir.AttrInt64("to", dtype))
-        _spell_as_where(g, shapes, node)
+        if plainer := respell(node, g.fragment(), shapes):
+            waiting += plainer[::-1]
+            continue
         _fit_operands(g, shapes, node)
         shapes.follow(node)
         if any(value.is_graph_output() or value is spared for value in node.outputs):
@@ -67,32 +66,6 @@ def _inline(node: ir.Node, branch_name: str) -> list[ir.Node]:
         graph, node, [node], [*inner, *copies], node.outputs, outputs
     )
     return [*inner, *copies]
-
-
-def _spell_as_where(g: Grid, shapes: Shapes, node: ir.Node) -> None:
-    """torch writes `x[flags] = number` as ScatterND."""
-    if op_of(node) != "ScatterND" or node.attributes.get_string("reduction", "none") != "none":
-        return
-    data, places, updates = given(node)
-    turn = made_by(places, "Transpose")
-    search = turn and made_by(turn.inputs[0], "NonZero")
-    while repeat := made_by(updates, "Reshape", "Expand"):
-        updates = given(repeat)[0]
-    if not turn or not search or turn.attributes.get_ints("perm") == (0, 1):
-        return
-    flags = given(search)[0]
-    is_by_element = shapes(data) is not None and shapes(flags) == shapes(data)
-    fill = shapes.content(updates)
-    if (
-        is_by_element
-        and flags.dtype == ir.DataType.BOOL
-        and fill is not None
-        and shapes.number(updates) is not None
-    ):
-        node.op_type = "Where"
-        node.attributes.clear()
-        for index, value in enumerate((flags, g.constant(fill.reshape(())), data)):
-            node.replace_input_with(index, value)
 
 
 def _plainer(g: Grid, shapes: Shapes, node: ir.Node) -> ir.Value | None:

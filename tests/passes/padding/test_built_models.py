@@ -98,6 +98,21 @@ def test_attention(layer, head):
     assert_same_results(original, packed, [RIGHT, ODD[ODD.any(1)]])
 
 
+def test_attention_of_opset_11():
+    """There Softmax works on a flattened tensor, which onnx's converter spells out."""
+    original = model(spelt_out)
+    original.opset_import[0].version = 11
+    for node in original.graph.node:
+        if node.op_type == "Softmax":
+            node.attribute[0].i = 3
+        if node.op_type == "Unsqueeze":
+            del node.input[1]
+            node.attribute.append(onnx.helper.make_attribute("axes", [1, 2]))
+    packed = ortops.remove_padding(original)
+    assert op_counts(packed)["MaskedAttention"] == 1
+    assert_same_results(original, packed)
+
+
 def test_fused_embeddings_and_quantised_attention():
     g = build.Graph()
     names = ("input_ids", "token_type_ids", "attention_mask")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import ortops
@@ -131,11 +132,11 @@ def test_fallback_file_stays_one():
     assert_same_results(tagger, packed)
 
 
-def quantised(model, folder):
+def quantised(model, folder, **more):
     from onnxruntime.quantization import quantize_dynamic
 
     onnx.save(model, folder / "float.onnx")
-    options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+    options = {"DefaultTensorType": onnx.TensorProto.FLOAT, **more}
     quantize_dynamic(folder / "float.onnx", folder / "int8.onnx", extra_options=options)
     return onnx.load(folder / "int8.onnx")
 
@@ -151,8 +152,9 @@ def assert_as_close_to_float(model, int8, packed):
     assert 0 < errors[1] < 1.5 * errors[0]
 
 
-def test_quantised_transformer(tmp_path):
-    int8 = quantised(transformer("bert"), tmp_path)
+@pytest.mark.parametrize("only_weights", [True, False])
+def test_quantised_transformer(only_weights, tmp_path):
+    int8 = quantised(transformer("bert"), tmp_path, MatMulConstBOnly=only_weights)
     packed = ortops.remove_padding(int8)
     assert_fully_packed(packed, "MaskedAttention", 2)
     assert_as_close_to_float(transformer("bert"), int8, packed)
@@ -171,6 +173,38 @@ def test_fused_by_onnx_runtimes_optimiser(int8, tmp_path):
         assert_as_close_to_float(transformer("bert"), original, packed)
     else:
         assert_same_results(original, packed)
+
+
+def test_statically_quantised(tmp_path):
+    from onnxruntime.quantization import quantize_static
+
+    class Calibration:
+        def __init__(self):
+            self.get_next = functools.partial(next, iter([ids_feed(original, RIGHT)]), None)
+
+    original = transformer("bert")
+    onnx.save(original, tmp_path / "float.onnx")
+    options = {"op_types_to_quantize": ["MatMul"]}
+    quantize_static(tmp_path / "float.onnx", tmp_path / "int8.onnx", Calibration(), **options)
+    int8 = onnx.load(tmp_path / "int8.onnx")
+    packed = ortops.remove_padding(int8)
+    assert sum(node.name.endswith("MatMul/packed") for node in packed.graph.node) >= 13
+    assert_as_close_to_float(original, int8, packed)
+
+
+def test_saved_by_a_session(tmp_path):
+    """It folds scales and transposes into attention's products."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "saved.onnx")
+    onnxruntime.InferenceSession(
+        transformer("mpnet", "cls", "legacy", 14).SerializeToString(), options
+    )
+    original = onnx.load(tmp_path / "saved.onnx")
+    assert op_counts(original)["FusedMatMul"]
+    packed = ortops.remove_padding(original)
+    assert op_counts(packed)["MaskedAttention"] == 2
+    assert_same_results(original, packed, feed=functools.partial(ids_feed, pad=1))
 
 
 def fused_bert(folder):

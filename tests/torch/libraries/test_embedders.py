@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 from ortops._cli import main
@@ -31,6 +32,11 @@ def folder(tmp_path_factory):
         assert main(re.findall(r"^\$ ortops (.*minilm.*)", PAGE, re.M)[0].split()) == 0
     huggingface_hub.utils.reset_sessions()
     return folder
+
+
+def test_all_of_it_is_packed(folder):
+    packed = onnx.load(folder / "minilm" / "onnx" / "fast.onnx")
+    assert [node.op_type for node in packed.graph.node].count("MaskedAttention") == 6
 
 
 def of_length_one(vectors):
