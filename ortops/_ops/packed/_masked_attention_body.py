@@ -170,16 +170,10 @@ def portable(
     fill: float,
 ) -> Sequence[ir.Value]:
     g = body.g
-    of_keys = "num_heads" if kv_num_heads == num_heads else "kv_num_heads"
-    rows, query_columns = checked_sizes(body, query, "query", num_heads)
-    _, value_columns = checked_sizes(body, value, "value", kv_num_heads, of_keys)
-    key_size = g.op("Div", query_columns, num_heads)
-    value_size = g.op("Div", value_columns, kv_num_heads)
+    # What all the layers of a model share is checked first, so that a runtime does it once.
+    name, counted, rank = ("query", query, 2) if positions is None else ("positions", positions, 1)
+    rows = g.op("Gather", body.require_rank(counted, name, rank), 0)
     kept = KeptSteps(body, flat(g, rows), Bounds(offsets=offsets))
-    body.require_shape(key, "key", [rows, g.op("Mul", key_size, kv_num_heads)], "[N,G*d]")
-    body.require_shape(value, "value", [rows, value_columns], "[N,G*dv]")
-    if positions is not None:
-        body.require_shape(positions, "positions", [rows], "[N]")
 
     def checked_grid(grid: ir.Value | None, name: str) -> _Grid | None:
         if grid is None:
@@ -194,6 +188,14 @@ def portable(
 
     masks = checked_grid(mask, "mask")
     biases = checked_grid(bias, "bias")
+    of_keys = "num_heads" if kv_num_heads == num_heads else "kv_num_heads"
+    query_rows, query_columns = checked_sizes(body, query, "query", num_heads)
+    body.refuse_scalar(differs(g, query_rows, rows), "positions must have shape [N]")
+    _, value_columns = checked_sizes(body, value, "value", kv_num_heads, of_keys)
+    key_size = g.op("Div", query_columns, num_heads)
+    value_size = g.op("Div", value_columns, kv_num_heads)
+    body.require_shape(key, "key", [rows, g.op("Mul", key_size, kv_num_heads)], "[N,G*d]")
+    body.require_shape(value, "value", [rows, value_columns], "[N,G*dv]")
     if sink is not None:
         body.require_shape(sink, "sink", [num_heads], "[H]")
     planes = None

@@ -147,6 +147,9 @@ def _study(
     graph = model.graph
     graph.sort()
     nodes = list(graph)
+    # Opset 14 only adds to 13, but for training's statistics. It has a Reshape that takes a 0.
+    if not any(x.op_type == "BatchNormalization" and x.outputs[1:] for x in graph.all_nodes()):
+        model.opset_imports[""] = max(model.opset_imports[""], 14)
     shapes = Shapes(dict(model.opset_imports))
     markers.record_inputs(shapes, graph, signature, tied)
     main = next(value for value in graph.inputs if value.name == tied[0].name)

@@ -157,7 +157,13 @@ def once_sizes_agree(g: Grid, shapes: Shapes, graph: ir.Graph, value: ir.Value) 
     expected: list[Size] = []
     for each in fed_inputs(graph):
         sizes = {at: size for at, size in enumerate(shapes(each) or ()) if size in (B, T)}
-        found += [g.op("Gather", g.op("Shape", each), list(sizes))] if sizes else []
+        shape = g.op("Shape", each)
+        if sizes:
+            found.append(
+                shape
+                if len(sizes) == len(shapes(each) or ())
+                else g.op("Gather", shape, list(sizes))
+            )
         expected += sizes.values()
     message = "ortops: the inputs differ in their numbers of sequences or of steps"
     return guarded(g, value, differs(g, join(g, *found), g.sizes(expected)), message)

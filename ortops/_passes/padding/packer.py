@@ -12,7 +12,7 @@ from ortops._ops.spec import INT64
 from ortops._passes.padding.layout import Layout, fixed_size
 from ortops._passes.padding.live import first_unwanted, live_steps, wanted_steps
 from ortops._passes.padding.needs import Needs
-from ortops._passes.padding.plan import Facts
+from ortops._passes.padding.plan import Facts, Plan
 from ortops._passes.padding.rows import Rows
 from ortops._passes.padding.sizes import B, T
 
@@ -37,8 +37,7 @@ class Packer:
         facts = self._facts
         for node in nodes:
             plan = facts.plans.get(node)
-            # A side value stays as it is too, so what no packed node reads is dropped later.
-            if plan and (node in self._needs.packed or facts.is_side(*node.outputs)):
+            if plan and (node in self._needs.packed or self._repays_a_copy(node, plan)):
                 written = zip(node.outputs, plan.layouts, plan.write(self), strict=False)
                 for value, layout, result in written:
                     self._record(value, layout, result)
@@ -54,11 +53,17 @@ class Packer:
                 replace_output(graph, value, self._replaced[value])
         ir.convenience.replace_all_uses_with(list(self._replaced), list(self._replaced.values()))
 
+    def _repays_a_copy(self, node: ir.Node, plan: Plan) -> bool:
+        """A side value stays as it is too. Masks and ids are cheaper to pick from that."""
+        is_wide = any(layout and layout.width > 1 for layout in plan.layouts)
+        is_begun = any(source in self._packed for source in plan.sources)
+        return self._facts.is_side(*node.outputs) and (is_wide or is_begun)
+
     def _record(self, value: ir.Value, layout: Layout | None, result: ir.Value) -> None:
         result.type = value.type
         if layout is None:
             self._replaced[value] = result
-        elif layout.width > 1 or not self._facts.is_side(value):
+        else:
             result.shape = ir.Shape(
                 [ROWS, *(layout.dims if result.shape is None else result.shape[1:])]
             )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops._graph.idioms import cast, flat, running_total, where_true
+from ortops._graph.idioms import cast, flat, reduce, running_total, where_true
 from ortops._ops.spec import INT64
 from ortops._passes.padding.grid import Grid
 from ortops._passes.padding.layout import Layout
@@ -38,23 +38,14 @@ class Rows:
 
     @property
     def offsets(self) -> ir.Value:
-        firsts = self.g.op("Mul", self.g.op("Range", 0, self._batch_and_one, 1), self.g.size(T))
-        return self.g.op("Gather", self._before_each_cell, firsts)
-
-    @property
-    def _batch_and_one(self) -> ir.Value:
-        return self.g.op("Add", self.g.op("Squeeze", self.g.size(B)), 1)
-
-    @property
-    def _before_each_cell(self) -> ir.Value:
-        return running_total(self.g, self.flags)
+        return running_total(self.g, reduce(self.g, "Sum", cast(self.g, self.flags, INT64), 1))
 
     @property
     def numbers(self) -> ir.Value:
         """[B,T]: each step's row, counted from 1, and 0 for a step that has none."""
         g = self.g
-        so_far = g.op("Slice", self._before_each_cell, [1], [2**62])
-        return g.op("Mul", g.reshaped(so_far, (B, T)), cast(g, self.flags, INT64))
+        ones = cast(g, self.flags, INT64)
+        return g.op("Mul", g.reshaped(g.op("CumSum", flat(g, ones), 0), (B, T)), ones)
 
     def pick(self, x: ir.Value, layout: Layout, dims: Sequence[int] | None = None) -> ir.Value:
         """[N, *dims] from a whole tensor, which has B or T or both."""

@@ -123,7 +123,9 @@ def _fit_operands(g: Grid, shapes: Shapes, node: ir.Node) -> None:
         is_settled = np.array(list(map(is_of_grid, wanted)))
         known_sizes = g.sizes(size if is_of_grid(size) else 1 for size in wanted)
         stretched = g.op("Expand", value, known_sizes, node_name=_MISFIT)
-        exact = g.op("Where", is_settled, known_sizes, g.op("Shape", value))
+        exact = known_sizes
+        if not is_settled.all():
+            exact = g.op("Where", is_settled, known_sizes, g.op("Shape", value))
         result = g.op("Reshape", stretched, exact, node_name=_MISFIT)
         result.type = value.type
         shapes.record(result, wanted)

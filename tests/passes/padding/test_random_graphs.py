@@ -25,9 +25,12 @@ def batches(random):
 
 
 def packed_models(first_seed, **options):
-    """Ends by checking that the pass does not just refuse."""
+    """Goes on until some attention is packed, and checks that the pass does not just refuse."""
     counts = collections.Counter()
-    for seed in range(first_seed * GRAPHS_IN_A_TEST, (first_seed + 1) * GRAPHS_IN_A_TEST):
+    for number in range(2 * GRAPHS_IN_A_TEST):
+        if number >= GRAPHS_IN_A_TEST and counts["attention"]:
+            break
+        seed = first_seed * GRAPHS_IN_A_TEST + number
         encoder = RandomEncoder(seed)
         original = encoder.model()
         try:
