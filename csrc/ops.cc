@@ -7,6 +7,7 @@
   OP(crf, marginals)                \
   OP(crf, n_best)                   \
   OP(crf, tag_spans)                \
+  OP(int8, rows)                    \
   OP(packed, attention)             \
   OP(packed, gru)                   \
   OP(packed, lstm)                  \

@@ -19,6 +19,7 @@ from ortops._api import (
     embed_fallback,
     infer_shapes,
     lower,
+    quantize,
     remove_padding,
     save,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "infer_shapes",
     "lod",
     "lower",
+    "quantize",
     "reference_ops",
     "remove_padding",
     "save",

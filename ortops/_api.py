@@ -13,6 +13,7 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import ArrayLike
 
+from ortops import _quantize
 from ortops._graph.load import ModelLike, load
 from ortops._graph.save import to_proto, write
 from ortops._ops.spec import DOMAIN
@@ -26,6 +27,7 @@ from ortops._passes.infer import without_weights
 from ortops._passes.opset import settle_our_version
 from ortops._passes.prepare import prepare
 from ortops._passes.report import Report
+from ortops._quantize.samples import Samples
 from ortops._runtime.missing_types import fill_types_if_possible, prepare_for_bodies
 from ortops._verify.order import mixes_rows
 
@@ -128,7 +130,7 @@ def remove_padding(
     With `as_if_alone`, which `add_inputs` implies, each row gives what that sequence gives alone.
     """
     loaded = load(model)
-    had_fallback = any(function.domain == DOMAIN for function in loaded.functions.values())
+    had_fallback = _has_fallback(loaded)
     padding.remove_padding(
         loaded,
         mask=mask,
@@ -140,3 +142,23 @@ def remove_padding(
     if had_fallback:
         embed_fallback_in_place(loaded)
     return to_proto(loaded)
+
+
+def quantize(model: ModelLike, *, samples: Samples | None = None) -> onnx.ModelProto:
+    """The same model in int8, and without its work on padding where `remove_padding` can do that.
+
+    `samples` are feeds or, for a model that holds its tokenizer, texts. Left out, they are built
+    in. Weights whose rounding spoils the results on them stay float, and if that does not help,
+    this raises ValueError. The logger `ortops` gets the report, with the agreement.
+    """
+    loaded = load(model)
+    had_fallback = _has_fallback(loaded)
+    small, report = _quantize.quantize(loaded, samples)
+    report.log()
+    if had_fallback:
+        embed_fallback_in_place(small)
+    return to_proto(small)
+
+
+def _has_fallback(model: ir.Model) -> bool:
+    return any(function.domain == DOMAIN for function in model.functions.values())

@@ -15,6 +15,10 @@ from ortops._ops.crf.decoding import crf_decoding
 from ortops._ops.crf.marginals import crf_marginals
 from ortops._ops.crf.n_best import crf_n_best
 from ortops._ops.crf.tag_spans import tag_spans
+from ortops._ops.int8.activate_rows import activate_rows
+from ortops._ops.int8.dequantize_rows import dequantize_rows
+from ortops._ops.int8.normalize_rows import normalize_rows
+from ortops._ops.int8.quantize_rows import quantize_rows
 from ortops._ops.packed.attention import packed_attention
 from ortops._ops.packed.gru import packed_gru
 from ortops._ops.packed.lstm import packed_lstm
@@ -30,13 +34,17 @@ from ortops._passes.extend import Graph
 
 __all__ = [
     "Graph",
+    "activate_rows",
     "crf_decoding",
     "crf_marginals",
     "crf_n_best",
+    "dequantize_rows",
     "masked_attention",
+    "normalize_rows",
     "packed_attention",
     "packed_gru",
     "packed_lstm",
+    "quantize_rows",
     "remove_row_elements",
     "sequence_pad",
     "sequence_unpad",

@@ -24,6 +24,7 @@ namespace ortops {
 enum class Content {
   Anything,       // Only ever copied.
   Integers,       // Within Port::values.
+  Rising,         // Two integers within Port::values, of which the second is the larger.
   Finite,         // Floating point.
   Scores,         // Finite or -inf.
   Probabilities,  // Of an output: from 0 to 1.

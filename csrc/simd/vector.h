@@ -159,7 +159,15 @@ ORTOPS_INLINE Vec<Real> load_first(const Real* from, int count) {
 #endif
 }
 
-// What a NaN gives is left open: callers detect those apart.
+// Both give NaN if b is NaN. What a NaN in a gives is left open.
+template <class V>
+ORTOPS_INLINE V min(V a, V b) {
+#if defined(ORTOPS_X86)
+  if constexpr (kIsFloat<Element<V>>) return ORTOPS_X86(min_ps)(a, b);
+#endif
+  return a < b ? a : b;
+}
+
 template <class V>
 ORTOPS_INLINE V max(V a, V b) {
 #if defined(ORTOPS_X86)

@@ -11,7 +11,18 @@ from typing import NoReturn
 
 import onnxruntime
 
-from ortops._cli import attach, check, convert, export, lib_path, lower, remove_padding, tag, verify
+from ortops._cli import (
+    attach,
+    check,
+    convert,
+    export,
+    lib_path,
+    lower,
+    quantize,
+    remove_padding,
+    tag,
+    verify,
+)
 from ortops._cli._common import check_output, one_line
 from ortops._process import catch_ctrl_c
 from ortops._runtime.hosting import ONLY_FATAL
@@ -23,6 +34,7 @@ _COMMANDS = {
     "attach": attach,
     "convert": convert,
     "remove-padding": remove_padding,
+    "quantize": quantize,
     "lower": lower,
     "check": check,
     "verify": verify,

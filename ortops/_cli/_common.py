@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import onnx_ir as ir
@@ -37,6 +38,16 @@ def print_report(report: Report) -> None:
         print(one_line(line))
     for message in report.warnings:
         print(f"ortops: warning: {one_line(message)}", file=sys.stderr)
+
+
+def announcer() -> Callable[[str], None]:
+    """Shows each stage of a long command, with the time so far."""
+    began = time.monotonic()
+
+    def announce(stage: str) -> None:
+        print(f"[{time.monotonic() - began:3.0f} s] {one_line(stage)}", file=sys.stderr, flush=True)
+
+    return announce
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, *, fallback: bool = False) -> None:

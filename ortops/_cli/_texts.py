@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import queue
 import sys
 import threading
@@ -15,6 +16,7 @@ from ortops._text import as_text
 STANDARD_INPUT = Path("-")
 _CHARACTERS_IN_A_BATCH = 2**14
 _LINES_READ_AHEAD = 256
+_MOST_LINES_OF_A_SAMPLE = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,3 +95,9 @@ def _as_they_come(texts: Iterable[str]) -> Iterator[list[str]]:
             raise last
         if last is None:
             return
+
+
+def read_sample(path: Path) -> list[str]:
+    """Texts to try a model on. The first lines are enough."""
+    lines = itertools.chain.from_iterable(TextReader(False, None).batches(path))
+    return list(itertools.islice(filter(str.strip, lines), _MOST_LINES_OF_A_SAMPLE))

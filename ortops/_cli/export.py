@@ -3,33 +3,29 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import os
 import sys
-import time
 from pathlib import Path
 
-from ortops._cli._common import add_output_arguments, one_line, print_report, write_output
-from ortops._cli._texts import TextReader
+from ortops._cli._common import add_output_arguments, announcer, print_report, write_output
+from ortops._cli._texts import read_sample
 from ortops._graph.save import check_target
 from ortops._labels.reading import labels_file
 from ortops._signature.pieces import TOKENS
-
-_MOST_LINES_READ = 1000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", help="A hub name, such as dslim/bert-base-NER, or a folder.")
     add_output_arguments(parser, fallback=True)
     parser.add_argument(
-        "--int8", action="store_true", help="Quantise the weights: smaller, faster, less exact."
+        "--int8", action="store_true", help="Quantise it, as `ortops quantize` does."
     )
     parser.add_argument("--revision", metavar="REV", help="A branch, tag or commit on the hub.")
     parser.add_argument(
         "--sample",
         type=Path,
         metavar="FILE",
-        help="Texts of the model's own kind, one a line, on which to find out how it labels.",
+        help="Texts of the model's own kind, one a line, on which it is tried.",
     )
     parser.add_argument(
         "--tokens", choices=TOKENS, help="The pieces of each word that it labels. Left out, found."
@@ -52,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     check_target(arguments.output, _sources(arguments))
-    sample = None if arguments.sample is None else _read_sample(arguments.sample)
+    sample = None if arguments.sample is None else read_sample(arguments.sample)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
@@ -71,21 +67,11 @@ def run(arguments: argparse.Namespace) -> None:
         sample=sample,
         revision=arguments.revision,
     )
-    began = time.monotonic()
-
-    def announce(stage: str) -> None:
-        print(f"[{time.monotonic() - began:3.0f} s] {one_line(stage)}", file=sys.stderr, flush=True)
-
+    announce = announcer()
     exported, report = export_with_report(arguments.source, choices, announce)
     print_report(report)
     announce(f"writing {arguments.output}")
     write_output(exported, arguments)
-
-
-def _read_sample(path: Path) -> list[str]:
-    """Its first lines are enough."""
-    lines = itertools.chain.from_iterable(TextReader(False, None).batches(path))
-    return list(itertools.islice(filter(str.strip, lines), _MOST_LINES_READ))
 
 
 def _sources(arguments: argparse.Namespace) -> list[Path]:

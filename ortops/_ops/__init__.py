@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from ortops._ops.spec import DOMAIN, Op
 
-_FAMILIES = ("crf", "packed", "ragged", "tensor")
+_FAMILIES = ("crf", "int8", "packed", "ragged", "tensor")
 
 
 def _declared() -> Iterator[Op]:

@@ -80,7 +80,7 @@ class Encoder:
 
 
 def _skips_padding(model: ir.Model) -> bool:
-    kinds = {node.op_type for node in model.graph}
+    kinds = {node.op_type for node in model.graph.all_nodes()}
     return not kinds.isdisjoint(_PACKED) and kinds.isdisjoint(_MAY_READ_PADDING)
 
 

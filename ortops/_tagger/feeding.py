@@ -11,8 +11,6 @@ from ortops._signature.inputs import Role, Signature
 from ortops._signature.metadata import TextSettings
 from ortops._tagger.pieces import Pieces, Splitter
 
-_PIECES_IN_A_SAMPLE = 24
-
 
 class Row(NamedTuple):
     """One window, with its special tokens."""
@@ -59,11 +57,11 @@ def feed_of_rows(signature: Signature, rows: Sequence[Row], pad_id: int) -> dict
 
 
 def feed_of_texts(
-    signature: Signature, settings: TextSettings, texts: Sequence[str]
+    signature: Signature, settings: TextSettings, texts: Sequence[str], most_pieces: int = 24
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """A small sample, and its rows' lengths."""
     splitter = Splitter(settings.tokenizer)
-    most = min(_PIECES_IN_A_SAMPLE, settings.max_pieces or _PIECES_IN_A_SAMPLE)
+    most = min(most_pieces, settings.max_pieces or most_pieces)
     taken = slice(most - splitter.frame.size)
     starts = [next(splitter.split(text), Pieces.of([], [])) for text in texts]
     rows = [row_of(splitter, each.ids[taken], each.is_first[taken]) for each in starts]

@@ -19,7 +19,7 @@ from ortops._signature.reading import Arrays
 TOLERANCE = 1e-4
 _COARSE_ERROR = 0.05  # Relative, on average. One flipped rounding grows through later layers.
 _FOR_EACH_STEP = 2e-4  # Of a path's score, relative to the size of the emission.
-_RULES_OUT = 1000  # A score of this size says that a tag may not stand there.
+RULES_OUT = 1000  # A score of this size says that a tag may not stand there.
 _QUANTISES = re.compile(r"Quantize|QLinear|MatMulNBits")
 _SHORT_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _CHOICES = ("ArgMax", "ArgMin", "CrfDecoding", "CrfNBest", "TopK")
@@ -148,6 +148,6 @@ def path_score(emission: np.ndarray, transition: np.ndarray, path: Sequence[int]
 
 def are_tied(score: float, other: float, emission: np.ndarray) -> bool:
     """Whether two paths' scores differ by no more than rounding the emission [T,K] can cause."""
-    size = np.abs(emission[np.abs(emission) < _RULES_OUT]).max(initial=1)
+    size = np.abs(emission[np.abs(emission) < RULES_OUT]).max(initial=1)
     tolerance = _FOR_EACH_STEP * (len(emission) + 1) * size + 1e-6 * abs(score)
     return bool(score == other or abs(score - other) <= tolerance)

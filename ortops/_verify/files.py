@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import gc
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from ortops._graph.load import load
 from ortops._graph.shapes import fits, show
+from ortops._ops.int8.quantize_rows import is_int8
 from ortops._runtime import sessions
 from ortops._signature.inputs import BATCH, FLAGS, STEPS, Role, Signature
 from ortops._signature.metadata import stored_text_settings
@@ -20,7 +21,7 @@ from ortops._signature.reading import Arrays, declared, signature_of
 from ortops._tagger.feeding import feed_of_texts
 from ortops._verify import frozen
 from ortops._verify.batch import made_up
-from ortops._verify.compare import showing_scores
+from ortops._verify.compare import Precision, first_difference, precision_of, showing_scores
 from ortops._verify.laws import check_laws, differences
 from ortops._verify.traits import traits_of
 from ortops._verify.trials import Finding, has_problem, run
@@ -49,6 +50,8 @@ class Verification:
     tolerance: float
     allow_fixed_axes: bool
     has_run: bool = False  # Whether any batch has gone through the model.
+    # Standard ops round a few bytes the other way than our kernels, and that grows in later layers.
+    _of_int8: Precision | None = None
 
     def findings(self, inputs: Sequence[Path], expected: Sequence[Path]) -> Iterator[Finding]:
         """One graph or session at a time is in memory."""
@@ -76,12 +79,14 @@ class Verification:
     ) -> tuple[list[_Case], list[str]]:
         model = load(self.path, to_rewrite=False)
         signature = signature_of(model)
+        if is_int8(model):
+            self._of_int8 = precision_of(model, self.tolerance)
         problems = [*frozen.constant_outputs(model), *frozen.training_dropouts(model)]
         if not self.allow_fixed_axes:
             problems += [*frozen.fixed_axes(signature), *frozen.constant_lengths(model)]
         cases = []
         for path in inputs:
-            sample = _read_sample(model, path)
+            sample = read_feed(model, path)
             cases.append(_Case(str(path), sample, signature_of(model, sample), {}))
         for case, path in zip(cases, expected, strict=False):
             case.references[str(path)] = _read_expected(model, path)
@@ -105,12 +110,17 @@ class Verification:
                 continue
             self.has_run = True
             for source, reference in case.references.items():
-                for words in differences(outputs, reference, self.tolerance):
+                for words in self._differences(outputs, reference, backend):
                     text = f"{backend} against {source}, on {case.source}: {words}"
                     yield Finding("problem", text)
             case.references.setdefault("native", outputs)  # That back end runs first.
         sources = ", ".join(case.source for case in cases)
         yield Finding("tested", f"{backend} runs {sources}" if cases else f"{backend} opens it")
+
+    def _differences(self, outputs: Arrays, reference: Arrays, backend: str) -> Iterable[str]:
+        if backend != "portable" or self._of_int8 is None:
+            return differences(outputs, reference, self.tolerance)
+        return filter(None, [first_difference(outputs, reference, self._of_int8)])
 
     def _laws(self, cases: list[_Case]) -> list[Finding]:
         model = load(self.path, to_rewrite=False)
@@ -177,7 +187,7 @@ def _read_arrays(path: Path, names: list[str | None]) -> Arrays:
     return arrays
 
 
-def _read_sample(model: ir.Model, path: Path) -> Arrays:
+def read_feed(model: ir.Model, path: Path) -> Arrays:
     inputs = {value.name or "": value for value in model.graph.inputs}
     sample = _read_arrays(path, list(inputs))
     if unknown := sample.keys() - inputs.keys():

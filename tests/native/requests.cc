@@ -164,6 +164,7 @@ class Sampler {
     if (!port.shape) fail(op_.name, " declares no shape for ", port.name);
     Array array(port.type, symbols_.shape(port.shape, row_shape_));
     if (port.content == Content::Integers) fill_with_integers(port, array);
+    if (port.content == Content::Rising) fill_with_rising_pair(port, array);
     if (holds_reals(port)) fill_with_reals(port, array);
     const bool is_transition = port.content == Content::Scores && holds_weights(port);
     if (is_transition && dice_.one_in(3)) give_structure(array, dice_);
@@ -206,6 +207,13 @@ class Sampler {
     for (int64_t index = 0; index < array.size(); ++index) {
       array.set_integer(index, range.lowest + dice_.below(range.count()));
     }
+  }
+
+  void fill_with_rising_pair(const Port& port, Array& array) {
+    const Range range = pick_range(port.values);
+    const int64_t first = range.lowest + dice_.below(range.count() - 1);
+    array.set_integer(0, first);
+    array.set_integer(1, first + 1 + dice_.below(range.highest - first));
   }
 
   // Bell-shaped values of some scale, perhaps with many ties, and perhaps with a share of -inf.

@@ -19,7 +19,7 @@ from ortops.torch._library import from_numpy, to_numpy, torch_op  # noqa: E402
 from tests.torch.exporting import export  # noqa: E402
 
 # Those that torch, the exporters and ONNX Runtime's binding all take.
-COMMON_TYPES = [np.dtype(name) for name in ("float32", "int64", "bool")]
+COMMON_TYPES = [np.dtype(name) for name in ("float32", "int32", "int64", "bool")]
 
 
 def tensors(op, case):

@@ -10,7 +10,7 @@ that run with each batch:
 3. `needs` goes backwards. A node that reads every step keeps all before it padded. `readers` read
    only the steps that side values mark.
 4. `live` chooses the steps that get a row, and checks that attention hides all the others.
-5. The `packer` carries the plans out.
+5. The `packer` carries the plans out, and `blocks` keeps the rows of a large batch in the cache.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ import onnx_ir as ir
 import onnx_ir.passes.common
 
 from ortops._graph.walk import RECURRENCES, named, nodes_behind
+from ortops._ops.int8.quantize_rows import is_int8
 from ortops._ops.packed.masked_attention import DROPPING_GAP
 from ortops._passes.check import infer_and_check
 from ortops._passes.extend import Graph
@@ -29,6 +30,7 @@ from ortops._passes.markers import kept_flags, with_polarity
 from ortops._passes.padding import alone
 from ortops._passes.padding import marker as markers
 from ortops._passes.padding.account import account_for
+from ortops._passes.padding.blocks import run_in_blocks
 from ortops._passes.padding.grid import Grid
 from ortops._passes.padding.layout import Layout
 from ortops._passes.padding.live import union
@@ -55,6 +57,10 @@ class Removal:
     costly: list[ir.Node]  # The recurrences, convolutions and products that stay padded.
 
 
+def is_packed(model: ir.Model) -> bool:
+    return any(x.shape and x.shape[0] == ROWS for node in model.graph for x in node.outputs)
+
+
 def remove_padding(
     model: ir.Model,
     *,
@@ -63,15 +69,18 @@ def remove_padding(
     add_inputs: bool = False,
     as_if_alone: bool = False,
     invert_mask: bool | None = None,
+    in_blocks: bool = True,
 ) -> Removal:
     """In place, and without fallback bodies. After a ValueError, the model is of no use."""
     if any(node.domain == CONTRIB for node in model.graph):
         # ONNX Runtime's optimiser declares it only when it saves the model itself.
         model.opset_imports.setdefault(CONTRIB, 1)
     prepare(model)
-    if any(
-        value.shape and value.shape[0] == ROWS for node in model.graph for value in node.outputs
-    ):
+    if is_int8(model) and is_packed(model) and not (as_if_alone or add_inputs):
+        return Removal(Report(["padding: removed when the model was quantised"]), {}, [])
+    if is_int8(model):
+        raise ValueError("remove the padding from the float model, and quantise it afterwards")
+    if is_packed(model):
         raise ValueError("the model has had its padding removed already")
     if model.functions:
         onnx_ir.passes.common.InlinePass()(model)
@@ -105,6 +114,8 @@ def remove_padding(
         g = Grid(model, source, facts.shapes(source) or ())
         alone.move_kept_steps_to_front(g, graph, moved, marker)
     _finish(model, signature)
+    if in_blocks and run_in_blocks(model):
+        removal.report.add("large batches", "run a few sequences at a time, in a Loop")
     removal.report.lines.insert(0, f"padding: marked by {marker.describe()}")
     if as_if_alone:
         removal.report.add("each row", "as if alone")

@@ -86,10 +86,15 @@ class Packer:
         padded.type = value.type
         return padded
 
+    def _picked(self, value: ir.Value, layout: Layout, dims: Sequence[int]) -> ir.Value:
+        picked = self.live.pick(value, layout, dims)
+        picked.shape = ir.Shape([ROWS, *dims])
+        return picked
+
     def rows(self, value: ir.Value, dims: Sequence[int] | None = None) -> ir.Value:
         layout = self._facts.layout(value)
         assert layout is not None
-        packed = self._packed.get(value) or self.live.pick(value, layout)
+        packed = self._packed.get(value) or self._picked(value, layout, layout.dims)
         assert packed.shape is not None
         if dims is None or tuple(packed.shape[1:]) == tuple(dims):
             return packed
@@ -107,7 +112,7 @@ class Packer:
         if self._facts.layout(value):
             return self.rows(value, dims)
         if B in layout.factors or T in layout.factors:
-            return self.live.pick(value, layout, dims)
+            return self._picked(value, layout, dims)
         is_aligned = len(shape) <= len(dims) and tuple(dims[len(dims) - len(shape) :]) == shape
         is_aligned &= fixed_size(shape) == fixed_size(dims)
         return value if is_aligned else self._g.reshaped(value, dims)

@@ -22,7 +22,7 @@ def bind_weights(model: ir.Model, weights: Mapping[str, Tensor]) -> None:
         graph.inputs.remove(value)
         value.const_value = ir.tensor(array, name=value.name)
         graph.register_initializer(value)
-        # Quantisers look for a product's matrix among the initializers.
+        # Other quantisers look for a product's matrix among the initializers.
         turns = [node for node in value.consumers() if node.op_type == "Transpose"]
         turns = [node for node in turns if node.attributes.get_ints("perm") == (1, 0)]
         if turns:

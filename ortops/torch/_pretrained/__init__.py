@@ -7,7 +7,6 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,7 @@ import onnx_ir as ir
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from ortops._graph.load import load
-from ortops._graph.save import to_proto, write
+from ortops._graph.save import to_proto
 from ortops._labels.constraints import allowed_moves
 from ortops._labels.reading import Labels, read_labels
 from ortops._labels.schemes import labels_as_runs, parse_labels, require_real_labels
@@ -25,20 +23,19 @@ from ortops._passes.padding import remove_padding
 from ortops._passes.report import Report
 from ortops._passes.word_decoder import Rules
 from ortops._passes.word_outputs import add_word_decoder, drop_decoder
-from ortops._process import scratch_folder
+from ortops._quantize import quantize
 from ortops._signature.metadata import TextSettings
 from ortops._signature.names import USUAL_MASK
 from ortops._signature.pieces import TOKENS
 from ortops._signature.tokenizer import read_tokenizer
 from ortops._tagger.feeding import Row
 from ortops._tagger.pieces import Splitter
+from ortops._tagger.sample_text import SAMPLE_TEXT
 from ortops._tagger.windows import checked_window
 from ortops.torch import _export
-from ortops.torch._export.exporters import without_logging
 from ortops.torch._pretrained.habits import Habits
 from ortops.torch._pretrained.loading import load_pretrained
 from ortops.torch._pretrained.longformer import BandedLongformer
-from ortops.torch._pretrained.sample_text import SAMPLE_TEXT
 
 _TYPES = "token_type_ids"
 # Boxes on a page, paths in a document, and characters' glyphs. transformers makes these up when
@@ -75,7 +72,7 @@ def export_pretrained(
     """One model with the encoder, without padding, the decoder, the labels and the tokenizer.
 
     `source` is a hub name, at `revision`, or a folder. `labels` replaces those of its config.
-    `scheme` and `outside` are as in `ortops.attach_crf`. `int8` quantises the weights.
+    `scheme` and `outside` are as in `ortops.attach_crf`. `int8` applies `ortops.quantize`.
 
     `tokens` is "first" or "all": the pieces of each word that the model labels. Left out, it, the
     scheme and the `window` are found from the model's tags for `sample`, or for built-in texts.
@@ -126,19 +123,20 @@ def export_with_report(
         model, sample, free, shares_weights=True, keep_outputs=True, mask=USUAL_MASK
     )
     drop_decoder(exported)
-    if choices.int8:
-        announce("quantising")
-        exported = _quantised(exported)
 
     announce("removing the padding")
     padded = exported.clone()
     try:
-        report.extend(remove_padding(exported, mask=USUAL_MASK).report)
+        # The Tagger makes its own blocks.
+        report.extend(remove_padding(exported, mask=USUAL_MASK, in_blocks=False).report)
     except ValueError as error:
         # The Tagger then batches only windows of one length, and still does no work on padding.
         report.warnings.append(f"the model still works on padding: {error}")
         exported = padded
     add_word_decoder(exported, rules, splitter.kinds, labels, settings)
+    if choices.int8:
+        exported, of_int8 = quantize(exported, choices.sample, announce=announce)
+        report.extend(of_int8)
     return exported, report
 
 
@@ -227,20 +225,3 @@ def _sample(model: Any, tokenizer: Any) -> dict[str, torch.Tensor]:
     if _TYPES in parameters and _TYPES in encoded and (encoded[_TYPES] * sample[USUAL_MASK]).any():
         sample[_TYPES] = encoded[_TYPES]
     return sample
-
-
-def _quantised(model: ir.Model) -> ir.Model:
-    from onnxruntime.quantization import quantize_dynamic
-
-    with scratch_folder() as folder, without_logging():
-        write(model, Path(folder, "float.onnx"))
-        quantize_dynamic(
-            Path(folder, "float.onnx"),
-            Path(folder, "int8.onnx"),
-            per_channel=True,
-            # With all 8 bits, sums overflow on processors without VNNI.
-            reduce_range=True,
-            use_external_data_format=True,
-            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-        )
-        return load(onnx.load(Path(folder, "int8.onnx")))

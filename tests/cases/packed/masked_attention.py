@@ -101,6 +101,7 @@ GRID_SHAPE = "[B,H,T,T], with 1 allowed for any but the last"
 CASES = [
     good("every input", EVERYTHING, fill=-1.5),
     good("grouped heads", BATCH),
+    good("grouped heads of other sizes", random_inputs([2, 5], key_size=2, value_size=3)),
     good("one group", BATCH | {"key": normal(6, 3)}, kv_num_heads=1, scale=-0.5),
     good("no groups", BATCH | {"key": normal(6, 12)}, kv_num_heads=4),
     good("mask of keys", BATCH | {"mask": flags(4, 1, 1, 3)}),

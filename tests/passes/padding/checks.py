@@ -5,6 +5,7 @@ import collections
 import numpy as np
 
 import ortops
+from ortops._passes.padding import blocks
 from tests.support import threads
 
 AT = np.arange(10)
@@ -15,6 +16,11 @@ WIDE = np.array([AT < 2, AT < 5])  # No row fills the batch.
 
 def op_counts(model):
     return collections.Counter(node.op_type for node in model.graph.node)
+
+
+def use_small_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "NARROWEST", 1)
+    monkeypatch.setattr(blocks, "ROWS_IN_A_BLOCK", 5)
 
 
 def signature(model):

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 
 import ortops
-from tests.passes.padding.checks import ODD, RIGHT, assert_same_results, op_counts
+from tests.passes.padding.checks import (
+    ODD,
+    RIGHT,
+    assert_same_results,
+    ids_feed,
+    op_counts,
+    use_small_blocks,
+)
 from tests.support import ROOT
 
 torch = pytest.importorskip("torch")
@@ -95,3 +102,24 @@ def test_sinks_and_grouped_heads_reach_the_kernel():
     for node in assert_packs(export(Body("gpt_oss"), "legacy", 17), "packed"):
         assert node.input[7]
         assert {each.name: each.i for each in node.attribute}["kv_num_heads"] == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "exporter", "opset"),
+    [
+        ("bert", "dynamo", 20),
+        ("modernbert", "legacy", 14),
+        ("qwen3", "dynamo", 20),
+        ("gpt2", "legacy", 17),
+    ],
+)
+def test_int8_in_blocks(kind, exporter, opset, monkeypatch):
+    use_small_blocks(monkeypatch)
+    original = export(Body(kind), exporter, opset)
+    small = ortops.quantize(original)
+    (loop,) = [node for node in small.graph.node if node.op_type == "Loop"]
+    kinds = [node.op_type for node in loop.attribute[0].g.node]
+    assert [kinds.count(x) for x in ("MatMulInteger", "ActivateRows", "NormalizeRows")] == [8, 2, 3]
+    feed = ids_feed(original, LEFT)
+    found, expected = (ortops.session(each).run(None, feed)[0][LEFT] for each in (small, original))
+    assert np.linalg.norm(found - expected) < 0.06 * np.linalg.norm(expected)

@@ -1,4 +1,4 @@
-"""Made-up sentences with many kinds of entity, on which a model shows how it labels."""
+"""Made-up sentences with many kinds of entity, on which a model is tried."""
 
 SAMPLE_TEXT = (
     "Anna Schmidt left Berlin for Paris.",

@@ -1,0 +1,1 @@
+"""What lies between two integer matrix products, each in one pass over the rows."""
