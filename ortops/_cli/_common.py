@@ -85,6 +85,8 @@ def write_output(
     check_target(arguments.output, [*data_files(model), *filter(None, also_read)])
     if arguments.fallback:
         embed_fallback_in_place(model)
-    write(model, arguments.output)
+    data_name = write(model, arguments.output)
     outputs = ", ".join(value.name or "" for value in model.graph.outputs)
     print(one_line(f"wrote {arguments.output}, with outputs {outputs}"))
+    if data_name:
+        print(one_line(f"its weights are in {data_name}, which must stay beside it"))

@@ -74,8 +74,8 @@ def check_target(path: str | os.PathLike, inputs: Iterable[str | os.PathLike] = 
             )
 
 
-def write(model: ir.Model, path: str | os.PathLike) -> None:
-    """Atomically. A model that is over 2 GB, or that came with external data, gets a data file."""
+def write(model: ir.Model, path: str | os.PathLike) -> str | None:
+    """Atomically. Returns the name of its data file, if it is over 2 GB or came with one."""
     check_target(path, data_files(model))
     target = Path(os.path.realpath(path))
     with scratch_folder(target.parent) as drafts, contextlib.ExitStack() as undo:
@@ -84,8 +84,9 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
         # The model's weights are for no more eyes than they were, or than those it replaces.
         mode = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
         data_mode = mode & ~closed_to(model)
+        data_name = None
         if any(map(_is_external, tensors_of(model))) or not fits_one_file(model):
-            _write_with_data(model, draft, Path(path), data_mode, undo)
+            data_name = _write_with_data(model, draft, Path(path), data_mode, undo)
         else:
             _write_in_one(model, draft)
         _set_mode(draft, mode if target.exists() else data_mode)
@@ -96,6 +97,7 @@ def write(model: ir.Model, path: str | os.PathLike) -> None:
             raise PermissionError(
                 f"cannot write {path}: {error.strerror}; perhaps {cause}"
             ) from None
+    return data_name
 
 
 def _write_in_one(model: ir.Model, path: Path) -> None:
@@ -149,7 +151,7 @@ def _is_external(tensor: ir.TensorProtocol) -> bool:
 
 def _write_with_data(
     model: ir.Model, draft: Path, path: Path, mode: int, undo: contextlib.ExitStack
-) -> None:
+) -> str | None:
     """Readers look for data beside the path that they are given, be it a symlink or its target."""
     beside_target = draft.parent.parent
     beside_path = Path(os.path.realpath(path.parent))
@@ -158,7 +160,7 @@ def _write_with_data(
     restore_maps_in_file(model, draft)
     data = draft.with_name(name)
     if not data.exists() or not data.stat().st_size:
-        return  # Every tensor was small.
+        return None  # Every tensor was small.
     _set_mode(data, mode)
 
     @undo.callback
@@ -172,6 +174,7 @@ def _write_with_data(
         with scratch_folder(beside_path) as drafts:
             os.replace(shutil.copy(data, drafts), beside_path / name)
     os.replace(data, beside_target / name)
+    return name
 
 
 def _unused_data_name(model_name: str, folders: list[Path]) -> str:

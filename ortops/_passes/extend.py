@@ -105,6 +105,14 @@ class Graph(Writer):
         self._model.graph.append(node)
 
 
+def shared_constant(g: Graph, array: np.ndarray) -> ir.Value:
+    """Without the copy that `Graph.constant` makes."""
+    value = g.constant(array[:0])
+    value.const_value = ir.tensor(array, name=value.name)
+    value.shape = ir.Shape(array.shape)
+    return value
+
+
 def add_outputs(model: ir.Model, outputs: Mapping[str, ir.Value]) -> None:
     """The last step of building: it also infers shapes and checks the model."""
     graph = model.graph

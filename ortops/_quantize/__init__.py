@@ -19,7 +19,7 @@ from ortops._passes.padding import is_packed, remove_padding
 from ortops._passes.padding.blocks import run_in_blocks, undo_blocks
 from ortops._passes.report import Report
 from ortops._quantize.agreement import Agreement, agreement
-from ortops._quantize.samples import Samples, feeds_for
+from ortops._quantize.samples import MOST_PIECES, Samples, feeds_for
 from ortops._quantize.trials import observe, results_of, with_switches
 from ortops._signature.metadata import TextSettings, stored_text_settings
 from ortops._signature.reading import Arrays
@@ -28,7 +28,9 @@ from ortops._verify.compare import precision_of
 # Errors are 1 less the agreement. Above the first, weights that do much harm stay float.
 _GOOD_ERROR = 0.002
 _WORST_ERROR = 0.01
+_GOOD_SAME_TAGS = 0.995
 _FEWEST_SAME_TAGS = 0.9
+_LEAST_GAIN = 1 / 4  # Of the error, for which float products are worth their time.
 _MUCH_HARM = 4  # Times a weight's share of all the error, against its share of the size.
 _MOST_IN_FLOAT = 1 / 2  # Of the products' weights.
 _MOST_TRIALS = 100
@@ -59,8 +61,10 @@ def quantize(
     except ValueError:
         raise
     except Exception as error:  # ONNX Runtime's errors have no narrower base class.
-        advice = "" if samples else "; give samples= (--inputs)"
-        raise ValueError(f"the float model fails on {kind}{advice}. {error}") from None
+        advice = "Give samples= (--inputs) that it takes"
+        if settings:
+            advice = f"Is the tokenizer its own, and does it take {MOST_PIECES} pieces? {advice}"
+        raise ValueError(f"the float model fails on {kind}. {advice}. {error}") from None
 
     announce("quantising, and comparing")
     rounded = {}
@@ -72,14 +76,15 @@ def quantize(
             )
     result, found = _tried(model, rounded, feeds)
     agreed = agreement(found, expected)
-    if agreed.error > _GOOD_ERROR or _is_poor(agreed):
+    if not _is_good(agreed):
         announce(f"looking for the weights that do harm, at an agreement of {agreed}")
         errors = [agreement([a], [b]).error for a, b in zip(found, expected, strict=True)]
-        del result
         harmless = _harmless(model, rounded, feeds, expected, int(np.argmax(errors)))
-        rounded = {weight: rounded[weight] for weight in rounded if weight in harmless}
-        result, found = _tried(model, rounded, feeds)
-        agreed = agreement(found, expected)
+        fewer = {weight: rounded[weight] for weight in rounded if weight in harmless}
+        other, found = _tried(model, fewer, feeds)
+        better = agreement(found, expected)
+        if _is_poor(agreed) or better.error < (1 - _LEAST_GAIN) * agreed.error:
+            result, rounded, agreed = other, fewer, better
 
     in_float = [weight for weight in weights if weight not in rounded]
     if _is_poor(agreed) or all(weight.is_table for weight in rounded):
@@ -113,6 +118,11 @@ def _tried(model: ir.Model, rounded: Rounded, feeds: Sequence[Arrays]) -> tuple[
     return result, results_of(result, feeds)
 
 
+def _is_good(agreed: Agreement) -> bool:
+    has_same_tags = agreed.same_tags is not None and agreed.same_tags >= _GOOD_SAME_TAGS
+    return (has_same_tags or agreed.error <= _GOOD_ERROR) and not _is_poor(agreed)
+
+
 def _is_poor(agreed: Agreement) -> bool:
     has_other_tags = agreed.same_tags is not None and agreed.same_tags < _FEWEST_SAME_TAGS
     return has_other_tags or agreed.error > _WORST_ERROR
@@ -139,7 +149,7 @@ def _harmless(
     chosen = set(weights)
     for number in np.argsort(-excess, kind="stable"):
         agreed = agreement([switched(feed, chosen) for feed in feeds], expected)
-        is_worth_it = agreed.error > _GOOD_ERROR and excess[number] > _MUCH_HARM
+        is_worth_it = not _is_good(agreed) and excess[number] > _MUCH_HARM
         fewer = chosen - set(groups[number])
         is_too_few = _product_size(list(fewer)) < (1 - _MOST_IN_FLOAT) * _product_size(weights)
         if is_too_few or not (is_worth_it or _is_poor(agreed)):
@@ -152,8 +162,9 @@ def _describe(model: ir.Model, in_float: list[Weight], report: Report) -> None:
     counts = collections.Counter(node.op_type for node in model.graph)
     report.add(
         "in int8",
-        f"{counts['MatMulInteger']} matrix products, with {counts['ActivateRows']} activations and "
-        f"{counts['NormalizeRows']} norms fused between them",
+        f"matrix products, with those of one input joined: {counts['MatMulInteger']}; "
+        f"fused between them, activations: {counts['ActivateRows']}, "
+        f"norms: {counts['NormalizeRows']}",
     )
     if in_float:
         names = ", ".join(weight.name for weight in in_float[:_MOST_NAMED])

@@ -15,6 +15,8 @@ from ortops._signature.reading import Arrays
 from ortops._verify.compare import RULES_OUT
 
 _DECODERS = ("ArgMax", "ArgMin", "CrfDecoding", "CrfMarginals", "CrfNBest")
+_MOST_OFFSET = 10  # Times the variance between vectors: the most that a squared length counts for.
+_ENOUGH_VECTORS = 8
 _SCORES = "the tags' scores"
 
 
@@ -82,7 +84,9 @@ def agreement(found: Sequence[Arrays], expected: Sequence[Arrays]) -> Agreement:
             closeness[name if is_scores else repr(name)] = 1 - float(errors.mean())
             same_tags = float(are_same.mean()) if is_scores else same_tags
     if not closeness:
-        raise ValueError("the float model gives no numbers on the samples")
+        raise ValueError(
+            "the float model gives no numbers on the samples; do their masks keep anything?"
+        )
     return Agreement(closeness, same_tags)
 
 
@@ -104,4 +108,7 @@ def _measured(found: np.ndarray, expected: np.ndarray, is_scores: bool) -> list[
     with np.errstate(invalid="ignore"):
         distances = np.square(ours - theirs).sum(1)
     sizes = np.nan_to_num(np.square(ours).sum(1), posinf=0) + np.square(theirs).sum(1)
+    if counts.sum() >= _ENOUGH_VECTORS:  # An offset that they all share must not hide the errors.
+        variance = theirs[counts].var(0).sum()
+        sizes = sizes.clip(max=2 * _MOST_OFFSET * variance or np.inf)
     return [each[counts] for each in (distances, sizes, are_same)]

@@ -13,12 +13,13 @@ from ortops._signature.metadata import TextSettings, stored_text_settings
 from ortops._signature.reading import Arrays, signature_of
 from ortops._tagger.feeding import feed_of_texts
 from ortops._tagger.sample_text import SAMPLE_TEXT
-from ortops._verify.batch import made_up, of_sample
+from ortops._verify.batch import Batch, made_up, of_sample
+from ortops._verify.files import checked_feed
 
 Samples = Iterable[Arrays] | Iterable[str]
 
 _STEPS_IN_A_FEED = 256  # The search for harmful weights runs one many times.
-_MOST_PIECES = 128  # Of one text.
+MOST_PIECES = 128  # Of one text.
 _MOST_TEXTS = 128
 _MADE_UP_LENGTHS = np.geomspace(6, 32, 40).astype(int)  # A table of positions may be short.
 
@@ -29,33 +30,43 @@ def feeds_for(
     """And what they are, in words. `settings` stand in for a tokenizer that the model lacks."""
     signature = signature_of(model)
     settings = settings or stored_text_settings(model)
-    is_fixed = any(isinstance(dim, int) for x in (BATCH, STEPS) for dim in signature.dims(x))
-    if samples is None and (settings is None or is_fixed):
+    if samples is None and settings is None:
         feeds, words = _made_up(signature), "made-up inputs"
     elif samples is None:
         feeds = _of_texts(signature, settings, [*SAMPLE_TEXT, " ".join(SAMPLE_TEXT[::-1])])
         words = "built-in text"
     else:
         given = [samples] if isinstance(samples, Mapping | str) else list(samples)
-        feeds, words = _checked(given, signature, settings), "the samples"
+        feeds, words = _checked(model, given, settings), "the samples"
     return [part for feed in feeds for part in _in_parts(model, feed)], words
 
 
-def _checked(given: list, signature: Signature, settings: TextSettings | None) -> list[Arrays]:
-    if given and all(isinstance(each, str) for each in given):
+def _checked(model: ir.Model, given: list, settings: TextSettings | None) -> list[Arrays]:
+    if all(isinstance(each, str) for each in given):
         texts = list(itertools.islice(filter(str.strip, given), _MOST_TEXTS))
-        given = _of_texts(signature, settings, texts)
-    if not given:
-        raise ValueError("there are no samples in what was given")
+        if not texts:
+            raise ValueError("there are no samples in what was given")
+        return _of_texts(signature_of(model), settings, texts)
+    feeds = []
     for number, feed in enumerate(given):
         if not isinstance(feed, Mapping):
             raise TypeError(
                 f"samples[{number}] has type {type(feed).__name__}, but must be a feed: a dict "
                 "with an array for each input"
             )
-        if missing := [each.name for each in signature if each.name not in feed]:
-            raise ValueError(f"samples[{number}] lacks the input {missing[0]!r}")
-    return [{name: np.asarray(array) for name, array in feed.items()} for feed in given]
+        arrays = {name: np.asarray(array) for name, array in feed.items()}
+        feeds.append(checked_feed(model, arrays, f"samples[{number}]"))
+    return feeds
+
+
+def _fixed_sizes(signature: Signature) -> list[int | None]:
+    """Of the batch and the steps."""
+    rows, steps = (
+        next((dim for dim in signature.dims(axis) if isinstance(dim, int)), None)
+        for axis in (BATCH, STEPS)
+    )
+    has_batch = signature.main is not None and BATCH in signature.main.axes
+    return [rows if has_batch else 1, steps]
 
 
 def _of_texts(
@@ -63,21 +74,23 @@ def _of_texts(
 ) -> list[Arrays]:
     if settings is None:
         raise ValueError(
-            "the model holds no tokenizer, so it cannot take texts; give feeds, or --tokenizer"
+            "the model holds no tokenizer, so it cannot take texts. Give feeds of arrays, or give "
+            "the command --tokenizer"
         )
-    if not texts:
-        return []
-    feed, lengths = feed_of_texts(signature, settings, texts, _MOST_PIECES)
-    return [{**made_up(signature, np.arange(lengths.max()) < lengths[:, None]).feed(), **feed}]
+    rows, steps = _fixed_sizes(signature)
+    rows = rows or len(texts)
+    feeds = []
+    for first in range(0, len(texts), rows):
+        chosen = [texts[at % len(texts)] for at in range(first, first + rows)]
+        feed, lengths = feed_of_texts(signature, settings, chosen, steps or MOST_PIECES)
+        others = made_up(signature, np.arange(steps or lengths.max()) < lengths[:, None]).feed()
+        own = Signature(tuple(each for each in signature if each.name in feed))
+        feeds.append(others | (Batch(own, feed).resized(lengths, steps).feed() if steps else feed))
+    return feeds
 
 
 def _made_up(signature: Signature) -> list[Arrays]:
-    rows, steps = (
-        next((dim for dim in signature.dims(axis) if isinstance(dim, int)), None)
-        for axis in (BATCH, STEPS)
-    )
-    if signature.main is None or BATCH not in signature.main.axes:
-        rows = rows or 1
+    rows, steps = _fixed_sizes(signature)
     lengths = _MADE_UP_LENGTHS.clip(max=steps or _MADE_UP_LENGTHS[-1])
     rows = rows or len(lengths)
     batches = np.resize(lengths, (-(-len(lengths) // rows), rows))
@@ -88,7 +101,7 @@ def _in_parts(model: ir.Model, feed: Arrays) -> Iterator[Arrays]:
     """A few rows in each, if it is plain how to take them."""
     signature = signature_of(model, feed)
     batches = of_sample(signature, feed)
-    if len(batches) != 1 or any(isinstance(dim, int) for dim in signature.dims(BATCH)):
+    if len(batches) != 1 or _fixed_sizes(signature)[0] or len(batches[0].sizes(STEPS)) > 1:
         yield feed
         return
     (batch,) = batches

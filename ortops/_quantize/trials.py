@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 import onnx_ir as ir
 import onnx_ir.passes.common
-import onnxruntime
 
 from ortops._graph.idioms import cast, reduce
 from ortops._passes.extend import Graph
@@ -15,7 +14,7 @@ from ortops._passes.int8 import SWITCHES, Rounded, write_switches
 from ortops._passes.int8.rounding import Moments
 from ortops._passes.int8.weights import Weight, find_uses
 from ortops._quantize.agreement import show_only_compared
-from ortops._runtime.hosting import open_session, quiet_options
+from ortops._runtime.trial import TrialSession
 from ortops._signature.reading import Arrays
 from ortops._verify.trials import run
 
@@ -23,11 +22,9 @@ from ortops._verify.trials import run
 Switched = Callable[[Arrays, Collection[Weight]], Arrays]
 
 
-def _open(model: ir.Model) -> onnxruntime.InferenceSession:
+def _open(model: ir.Model) -> TrialSession:
     onnx_ir.passes.common.RemoveUnusedNodesPass()(model)
-    options = quiet_options()
-    options.add_session_config_entry("session.disable_prepacking", "1")  # It is a second copy.
-    return open_session(model, options, None)
+    return TrialSession(model)
 
 
 def results_of(model: ir.Model, feeds: Sequence[Arrays]) -> list[Arrays]:

@@ -31,6 +31,7 @@ class TextSettings:
     # Set where the file decodes words, from its output `emission`: the pieces that it labels.
     tokens: str | None = None
     window: int | None = None  # That suits the model, with its special tokens.
+    batch_pieces: int | None = None  # That it needs at once to be fast, if more than most models.
     adds_letters: bool = True  # As in word_decoder.py. A file without it keeps to one label's.
 
 
@@ -74,7 +75,8 @@ def stored_text_settings(model: ir.Model) -> TextSettings | None:
         outside = tuple(rest.get("outside", ()))
         if rest.get("tokens") not in (None, *TOKENS):
             raise ValueError(f"tokens is {rest['tokens']!r}")
-        others = {key: rest.get(key) for key in ("max_pieces", "scheme", "tokens", "window")}
+        keys = ("max_pieces", "scheme", "tokens", "window", "batch_pieces")
+        others = {key: rest.get(key) for key in keys}
         adds_letters = bool(rest.get("adds_letters"))
         return TextSettings(tokenizer, outside=outside, adds_letters=adds_letters, **others)
 

@@ -59,6 +59,7 @@ class Pipeline:
             )
         self.labels = labels
         self._outside = settings.outside
+        self._batch_pieces = settings.batch_pieces
         self._splitter = Splitter(settings.tokenizer)
         self._frame = self._splitter.frame.size
         if window is None:
@@ -130,7 +131,8 @@ class Pipeline:
             return row_of(self._splitter, ids, is_first[window.section][taken])
 
         parts = {}
-        for batch in batches_of(windows, self._frame, may_pad=self._encoder.skips_padding):
+        may_pad = self._encoder.skips_padding
+        for batch in batches_of(windows, self._frame, may_pad=may_pad, pieces=self._batch_pieces):
             scores = self._encode(list(map(row, batch)))
             for number, window in enumerate(batch):
                 section = sections[window.section]

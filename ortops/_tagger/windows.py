@@ -88,13 +88,18 @@ def windows_of(section: int, pieces: int, capacity: int) -> Iterator[Window]:
         own_start = own_stop
 
 
-def batches_of(windows: Sequence[Window], frame: int, *, may_pad: bool) -> Iterator[list[Window]]:
-    """Longest first. `frame` is the number of special tokens around each window."""
+def batches_of(
+    windows: Sequence[Window], frame: int, *, may_pad: bool, pieces: int | None = None
+) -> Iterator[list[Window]]:
+    """Longest first. `frame` is the number of special tokens around each window.
+
+    `pieces` is the most in a batch, with its padding, if not the usual number.
+    """
     batch: list[Window] = []
     for window in sorted(windows, key=lambda each: each.size, reverse=True):
         if batch:
             width = batch[0].size
-            is_full = (len(batch) + 1) * (width + frame) > _PIECES_IN_A_BATCH
+            is_full = (len(batch) + 1) * (width + frame) > (pieces or _PIECES_IN_A_BATCH)
             if is_full or (window.size != width and not may_pad):
                 yield batch
                 batch = []

@@ -188,8 +188,12 @@ def _read_arrays(path: Path, names: list[str | None]) -> Arrays:
 
 
 def read_feed(model: ir.Model, path: Path) -> Arrays:
+    return checked_feed(model, _read_arrays(path, [x.name for x in model.graph.inputs]), path)
+
+
+def checked_feed(model: ir.Model, sample: Arrays, path: Path | str) -> Arrays:
+    """`path` names it in errors."""
     inputs = {value.name or "": value for value in model.graph.inputs}
-    sample = _read_arrays(path, list(inputs))
     if unknown := sample.keys() - inputs.keys():
         raise ValueError(
             f"{path} has {min(unknown)!r}, but the model's inputs are {', '.join(inputs)}. "

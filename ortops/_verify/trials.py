@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import onnxruntime
 
+from ortops._runtime.trial import TrialSession
 from ortops._signature.reading import Arrays
 from ortops._verify.batch import Batch
 
@@ -32,7 +33,9 @@ class Trial:
     error: str | None = None
 
 
-def run(session: onnxruntime.InferenceSession, feed: Arrays) -> dict[str, np.ndarray]:
+def run(
+    session: onnxruntime.InferenceSession | TrialSession, feed: Arrays
+) -> dict[str, np.ndarray]:
     """The outputs that are tensors, by name. Copies, since a view keeps the session's memory."""
     names = [output.name for output in session.get_outputs()]
     outputs = zip(names, session.run(None, dict(feed)), strict=True)

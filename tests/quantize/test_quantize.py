@@ -230,3 +230,37 @@ def test_a_stored_tagger_is_tried_on_text(caplog):
     texts = ["Anna left Berlin for Paris, and met John there."] * 2
     found, expected = (ortops.Tagger(each).words(texts)[0] for each in (small, path))
     assert np.mean([a.label == b.label for a, b in zip(found, expected, strict=True)]) > 0.8
+
+
+def test_a_shared_offset_hides_no_harm():
+    built = Transformer()
+    built.states = built.g.op("Add", with_cancelling_products(built, built.states), 500.0)
+    assert op_counts(ortops.quantize(built.model()))["MatMul"] == 2
+
+
+def test_fixed_sizes_take_text(caplog):
+    model = onnx.load(DATA / "ner_v2.onnx")
+    for value in model.graph.input:
+        for dim, size in zip(value.type.tensor_type.shape.dim, (2, 20), strict=True):
+            dim.dim_value = size
+    ortops.quantize(model, samples=["Anna left Berlin for Paris. " * 9, "Bo", "John is here"] * 3)
+    assert "on the samples" in caplog.text
+
+
+def test_the_table_of_a_fused_embedding_is_rounded():
+    built = Transformer(layers=0)
+    g = built.g
+    tables = [built.normal(models.VOCABULARY, WIDTH), built.normal(64, WIDTH), None]
+    inputs = [
+        g.op("Cast", built.ids, to=onnx.TensorProto.INT32),
+        None,
+        *tables,
+        *built.normal(2, WIDTH),
+    ]
+    embedded, _ = g.op("EmbedLayerNormalization", *inputs, outputs=2, domain="com.microsoft")
+    built.states = built.dense(embedded)
+    original = built.model()
+    small = ortops.quantize(original)
+    tables = [x.data_type for x in small.graph.initializer if x.dims == [models.VOCABULARY, WIDTH]]
+    assert tables == [onnx.TensorProto.INT8]
+    assert_close(small, original)

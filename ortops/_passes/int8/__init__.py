@@ -14,14 +14,14 @@ import numpy as np
 import onnx_ir as ir
 import onnx_ir.passes.common
 
-from ortops._graph.idioms import cast
+from ortops._graph.idioms import arange, cast, flat, reshape
 from ortops._graph.shapes import shape_of
 from ortops._ops.int8.activate_rows import activate_rows
 from ortops._ops.int8.dequantize_rows import dequantize_rows
 from ortops._ops.int8.normalize_rows import normalize_rows
 from ortops._ops.int8.quantize_rows import quantize_rows
 from ortops._passes.check import infer_and_check
-from ortops._passes.extend import Graph
+from ortops._passes.extend import Graph, shared_constant
 from ortops._passes.int8.norms import find_norm
 from ortops._passes.int8.rounding import RoundedMatrix, RoundedTable
 from ortops._passes.int8.weights import Product, Weight, find_uses
@@ -52,12 +52,23 @@ def make_plain(model: ir.Model) -> None:
     for node in list(model.graph):
         if op_of(node) == "Identity" and not node.outputs[0].is_graph_output():
             node.outputs[0].replace_all_uses_with(node.inputs[0])  # type: ignore[arg-type]
+        if op_of(node) == "EmbedLayerNormalization":
+            _look_up_words_first(g, node)
         place = _PLACE_OF_BIAS.get(op_of(node))
         if place and (bias := input_of(node, place)):
             node.replace_input_with(0, g.op("Add", node.inputs[0], bias))
             node.resize_inputs(place)
             node.op_type = "Gelu" if node.op_type == "BiasGelu" else node.op_type
     _finish(model)
+
+
+def _look_up_words_first(g: Graph, node: ir.Node) -> None:
+    """The fused node then gets a small table, with a row for each step, and those rows' numbers."""
+    ids, _, table = node.inputs[:3]
+    assert ids is not None
+    numbers = reshape(g, arange(g, g.op("Size", ids)), g.op("Shape", ids))
+    node.replace_input_with(0, cast(g, numbers, ir.DataType.INT32))
+    node.replace_input_with(2, g.op("Gather", table, flat(g, ids)))
 
 
 def write_int8(model: ir.Model, rounded: Rounded) -> None:
@@ -117,15 +128,8 @@ class _Writer:
     def _constants(self, weight: Weight, *arrays: np.ndarray) -> list[ir.Value]:
         """Once, for all the layers that share the weight."""
         if weight not in self._stored:
-            self._stored[weight] = [self._initializer(array) for array in arrays]
+            self._stored[weight] = [shared_constant(self.g, array) for array in arrays]
         return self._stored[weight]
-
-    def _initializer(self, array: np.ndarray) -> ir.Value:
-        """Without the copy that `constant` makes."""
-        value = self.g.constant(array[:0])
-        value.const_value = ir.tensor(array, name=value.name)
-        value.shape = ir.Shape(array.shape)
-        return value
 
     def _look_up(self, node: ir.Node, weight: Weight, table: RoundedTable) -> None:
         g = self.g

@@ -106,13 +106,12 @@ def find_uses(graph: ir.Graph) -> Uses:
 
     products: dict[ir.Value, Product] = {}
     for node, result in results.items():
-        is_large = result.part.tensor.size >= _SMALLEST_SHARE * usual_size
-        if is_large and result.part.rows <= _MOST_CHANNELS:
+        if result.part.rows <= _MOST_CHANNELS:
             source = given(node)[0]
             product = products.setdefault(source, Product(source))
             product.nodes.append(node)
             product.results += _followed(result)
-    found = [product for product in products.values() if product.results]
+    found = [x for x in products.values() if x.weight.size >= _SMALLEST_SHARE * usual_size]
     _link_activations(found)
 
     lookups = {}

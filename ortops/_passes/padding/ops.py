@@ -5,8 +5,10 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from ortops._graph.walk import nested
+from ortops._passes.experts import DRAFT_DOMAIN
 
 CONTRIB = "com.microsoft"
+_KNOWN = ("", CONTRIB, DRAFT_DOMAIN)
 
 ELEMENTWISE = frozenset(
     """
@@ -39,7 +41,7 @@ DEFAULT_AXIS = {
 
 def op_of(node: ir.Node | None) -> str:
     """Its type, unless it is of a stranger's domain, where a name promises nothing."""
-    return node.op_type if node is not None and node.domain in ("", CONTRIB) else ""
+    return node.op_type if node is not None and node.domain in _KNOWN else ""
 
 
 def made_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:

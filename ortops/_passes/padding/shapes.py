@@ -16,6 +16,7 @@ import onnx_ir as ir
 from ortops._graph.idioms import guard_flags
 from ortops._graph.node_types import INFERENCE_ERRORS
 from ortops._graph.shapes import Dim, shape_of
+from ortops._passes.experts import EXPERTS
 from ortops._passes.padding import ops
 from ortops._passes.padding.contents import MOST_ELEMENTS, evaluate, settled
 from ortops._passes.padding.ops import given, input_of, op_of
@@ -305,5 +306,6 @@ _COMPUTED = {
     "Range": _range,
     "Slice": _slice,
     "Conv": _convolution,
+    EXPERTS: lambda shapes, node, shape: shape,
     "ConstantOfShape": lambda shapes, node, shape: shapes.listed(node.inputs[0]),
 }

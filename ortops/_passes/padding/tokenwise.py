@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from ortops._passes.experts import EXPERTS
 from ortops._passes.padding import ops
 from ortops._passes.padding.layout import Layout, fixed_size, is_fixed
 from ortops._passes.padding.ops import given, is_used, made_by
@@ -205,6 +206,20 @@ def _rotary(node: ir.Node, facts: Facts) -> Plan | None:
     return Plan([data], [layout], write)
 
 
+def _experts(node: ir.Node, facts: Facts) -> Plan | None:
+    layouts = {value: layout for value in given(node) if (layout := facts.layout(value))}
+    have_same_rows = len({(x.axes[0], x.order) for x in layouts.values()}) == 1
+    if len(layouts) < len(node.inputs) or not have_same_rows:
+        return None
+    if not all(is_fixed(layout.axes[-1]) for layout in layouts.values()):
+        return None
+
+    def write(packing: Packing) -> Sequence[ir.Value]:
+        return facts.g.like(node, *(packing.rows(x, own.dims) for x, own in layouts.items()))
+
+    return Plan(list(layouts), [layouts[given(node)[0]]], write, kind="mixture of experts")
+
+
 def _convolution(node: ir.Node, facts: Facts) -> Plan | None:
     data, layout = _data_of(node, facts) or (None, None)
     result = layout and layout.carried_to(facts.shapes(node.outputs[0]))
@@ -240,6 +255,7 @@ RULES: dict[str, Rule] = {
     "Conv": _convolution,
     "DynamicQuantizeLinear": _dynamic_quantiser,
     "Einsum": _einsum,
+    EXPERTS: _experts,
     "Gather": _gather,
     "RotaryEmbedding": _rotary,
 }

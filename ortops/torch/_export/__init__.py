@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ortops._graph.save import read_weights, to_proto
 from ortops._labels.reading import read_labels
 from ortops._passes.attach.options import AttachOptions, takes_attach_options
+from ortops._passes.experts import Experts, write_experts
 from ortops._passes.report import Report
 from ortops._process import scratch_folder
 from ortops._signature.inputs import Role
@@ -71,9 +72,13 @@ def export_with_report(
     layer_tags: bool = False,
     *,
     shares_weights: bool = False,
+    experts: Mapping[int, Experts] | None = None,
     **options: Any,
 ) -> tuple[ir.Model, Report]:
-    """With `shares_weights`, the result reads the module's own weights, and nothing is folded."""
+    """With `shares_weights`, the result reads the module's own weights, and nothing is folded.
+
+    The layers of `experts` are checked, but stay draft nodes in the result.
+    """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
     labels = options.get("labels")
@@ -94,7 +99,7 @@ def export_with_report(
         trials = choose_trials(encoder, report)
         if not layer_tags:
             require_the_layers_tags(encoder, trials.checks)
-        return _export_and_check(encoder, trials, chosen, report, shares_weights), report
+        return _export_and_check(encoder, trials, chosen, report, shares_weights, experts), report
 
 
 def _unwrapped(model: nn.Module) -> nn.Module:
@@ -109,6 +114,7 @@ def _export_and_check(
     options: AttachOptions,
     report: Report,
     shares_weights: bool,
+    experts: Mapping[int, Experts] | None,
 ) -> ir.Model:
     emission = "emission"
     while emission in trials.example:
@@ -132,7 +138,9 @@ def _export_and_check(
             attached = assemble(model, encoder, trials, options, keeps_padding=keeps_padding)
             read_weights(model)
         decoder = None if encoder.layer is None else encoder.layer.decoder
-        fault = first_difference(model, attached, decoder, trials.checks, options.allowed)
+        runnable = model.clone() if experts else model
+        write_experts(runnable, experts or {})
+        fault = first_difference(runnable, attached, decoder, trials.checks, options.allowed)
         if fault is None:
             report.extend(attached.report)
             return model

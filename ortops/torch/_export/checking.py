@@ -6,14 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
-import onnxruntime
 
 from ortops._graph.shapes import show
 from ortops._ops.crf import decoding
 from ortops._passes.attach import Attached
 from ortops._runtime import native
-from ortops._runtime.hosting import quiet_options
-from ortops._runtime.sessions import open_loaded
+from ortops._runtime.trial import TrialSession
 from ortops._signature.inputs import Input
 from ortops._verify.compare import are_tied, path_score
 from ortops.torch._export import results
@@ -45,11 +43,8 @@ def first_difference(
     runs: Sequence[EagerRun],
     allowed: str | None,
 ) -> str | None:
-    options = quiet_options()
-    # That would copy every matrix, for the sake of a few runs.
-    options.add_session_config_entry("session.disable_prepacking", "1")
     try:
-        opened = open_loaded(model, options, None, "native")
+        opened = TrialSession(model)
     except Exception as error:  # ONNX Runtime's errors have no narrower base class.
         return f"the file does not open ({' '.join(str(error).split())})"
     for run in runs:
@@ -61,7 +56,7 @@ def first_difference(
 
 
 def _difference(
-    opened: onnxruntime.InferenceSession,
+    opened: TrialSession,
     attached: Attached,
     decoder: OwnDecoder | None,
     run: EagerRun,

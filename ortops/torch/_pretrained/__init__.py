@@ -19,6 +19,7 @@ from ortops._graph.save import to_proto
 from ortops._labels.constraints import allowed_moves
 from ortops._labels.reading import Labels, read_labels
 from ortops._labels.schemes import labels_as_runs, parse_labels, require_real_labels
+from ortops._passes.experts import write_experts
 from ortops._passes.padding import remove_padding
 from ortops._passes.report import Report
 from ortops._passes.word_decoder import Rules
@@ -33,11 +34,14 @@ from ortops._tagger.pieces import Splitter
 from ortops._tagger.sample_text import SAMPLE_TEXT
 from ortops._tagger.windows import checked_window
 from ortops.torch import _export
+from ortops.torch._pretrained.experts import experts_as_nodes
 from ortops.torch._pretrained.habits import Habits
 from ortops.torch._pretrained.loading import load_pretrained
 from ortops.torch._pretrained.longformer import BandedLongformer
 
 _TYPES = "token_type_ids"
+_BATCH_FOR_EXPERTS = 4096  # Pieces. Each expert gets few of them, but all its weights are read.
+_LOCAL_WINDOW = 4096  # A mask has an entry for each pair of steps, so more would cost memory.
 # Boxes on a page, paths in a document, and characters' glyphs. transformers makes these up when
 # they are left out, and the tags are then not those that the model was trained to give.
 _BEYOND_TEXT = re.compile("bbox|boxes|xpath|shape_ids|pronunciation_ids")
@@ -119,9 +123,16 @@ def export_with_report(
 
     announce("tracing it, and checking the trace")
     free = np.zeros((len(labels) + 2, len(labels)), np.float32)
-    exported, _ = _export.export_with_report(
-        model, sample, free, shares_weights=True, keep_outputs=True, mask=USUAL_MASK
-    )
+    with experts_as_nodes(model) as experts:
+        exported, _ = _export.export_with_report(
+            model,
+            sample,
+            free,
+            shares_weights=True,
+            experts=experts,
+            keep_outputs=True,
+            mask=USUAL_MASK,
+        )
     drop_decoder(exported)
 
     announce("removing the padding")
@@ -133,7 +144,12 @@ def export_with_report(
         # The Tagger then batches only windows of one length, and still does no work on padding.
         report.warnings.append(f"the model still works on padding: {error}")
         exported = padded
+    if experts:
+        settings = dataclasses.replace(settings, batch_pieces=_BATCH_FOR_EXPERTS)
     add_word_decoder(exported, rules, splitter.kinds, labels, settings)
+    if experts:
+        announce("writing its experts")
+        write_experts(exported, experts)
     if choices.int8:
         exported, of_int8 = quantize(exported, choices.sample, announce=announce)
         report.extend(of_int8)
@@ -184,7 +200,11 @@ def _rules(
         opened_by_i = habits.types_that_start_with_i()
     moves = allowed_moves(tagging, opened_by_i)
     tokens = choices.tokens or ("all" if habits.labels_all_pieces(moves) else "first")
-    window = habits.window() if choices.window is None else choices.window
+    window, why = choices.window, ""
+    if window is None and _sees_only_nearby(model):
+        window, why = min(_LOCAL_WINDOW, limit or _LOCAL_WINDOW), ", since its attention is local"
+    elif window is None:
+        window, why = habits.window(), ", by its tags"
     checked_window(window, splitter.frame.size, limit)
 
     scheme = "none, so each run of one label is an entity" if runs else tagging.describe()
@@ -193,7 +213,7 @@ def _rules(
         scheme += f", but {names} may start with I"
     report.add("scheme", scheme)
     report.add("tokens", f"{tokens}{'' if choices.tokens else ', by its tags'}")
-    report.add("window", f"{window} pieces{'' if choices.window else ', by its tags'}")
+    report.add("window", f"{window} pieces{why}")
     evidence = (
         f"{habits.entity_count} entities in {'the sample' if choices.sample else 'built-in text'}"
     )
@@ -210,6 +230,14 @@ def _rules(
         window=window,
     )
     return Rules(tagging, transition, tokens), settings
+
+
+def _sees_only_nearby(model: Any) -> bool:
+    """Then it cannot tell how long a text is, and a long window only saves overlaps."""
+    config = getattr(model, "config", None)
+    reach = getattr(config, "sliding_window", None)
+    kinds = set(getattr(config, "layer_types", None) or ())
+    return reach is not None and reach <= _LOCAL_WINDOW // 8 and kinds <= {"sliding_attention"}
 
 
 def _sample(model: Any, tokenizer: Any) -> dict[str, torch.Tensor]:
