@@ -8,7 +8,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # Or each process that a test starts would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint docs windows-wheel benchmark benchmark-padding benchmark-architectures benchmark-int8 benchmark-tagger benchmark-crfsuite
+.PHONY: demo test test-slow lint docs windows-wheel benchmark benchmark-padding benchmark-architectures benchmark-int8 benchmark-privacy benchmark-tagger benchmark-crfsuite
 
 demo: $(VENV)/ready
 	$(BIN)/python models/lac.py "李明去年在上海交通大学学习计算机科学"
@@ -48,6 +48,9 @@ benchmark-architectures: $(VENV)/ready-ner
 
 benchmark-int8: $(VENV)/ready-runtimes
 	$(BIN)/python benchmarks/int8.py
+
+benchmark-privacy: $(VENV)/ready-ner
+	$(BIN)/python benchmarks/privacy.py
 
 benchmark-tagger: $(VENV)/ready-ner
 	$(BIN)/python benchmarks/tagger.py

@@ -54,6 +54,11 @@ def weight_bytes(model: ir.Model) -> int:
     return sum(tensor.nbytes for tensor in tensors_of(model))
 
 
+def inner_bytes(model: ir.Model) -> int:
+    """Of the weights that are in no data file."""
+    return sum(tensor.nbytes for tensor in tensors_of(model) if not _is_external(tensor))
+
+
 def fits_one_file(model: ir.Model) -> bool:
     return weight_bytes(model) < _LARGEST_FILE
 

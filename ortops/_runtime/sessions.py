@@ -9,7 +9,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from ortops._graph.load import ModelLike, OrtFormatError, load
-from ortops._graph.save import fits_one_file
+from ortops._graph.save import fits_one_file, inner_bytes
 from ortops._passes.lower import lower
 from ortops._passes.prepare import data_inputs, prepare
 from ortops._runtime.extensions.kernels import load_package
@@ -18,6 +18,8 @@ from ortops._runtime.hosting import Providers, open_ort_format, open_session
 from ortops._runtime.missing_types import fill_types_if_possible, prepare_for_bodies
 
 BACKENDS = ("native", "extensions", "portable")
+# ONNX Runtime holds twice the weights that lie in a model's own file. From here on, that matters.
+_HELD_TWICE_BYTES = 2**30
 
 
 def session(
@@ -68,7 +70,7 @@ def open_loaded(
     else:
         # ONNX Runtime cannot type our outputs inside a function, so it needs them inlined.
         has_inlined = prepare(loaded)
-        if source is not None and not has_inlined:
+        if source is not None and not has_inlined and inner_bytes(loaded) < _HELD_TWICE_BYTES:
             unchanged = _for_runtime_to_read(source, loaded)
     return open_session(loaded, sess_options, providers, unchanged=unchanged)
 

@@ -80,8 +80,23 @@ def _product_of_quantised(node: ir.Node, g: Fragment, shapes: Shapes) -> ir.Valu
     return g.op("MatMul", left.inputs[0], right.inputs[0]) if has_own_zeros else None
 
 
+def _band(node: ir.Node, g: Fragment, shapes: Shapes) -> ir.Value | None:
+    """|a - b| <= reach, without two integers for each pair of steps."""
+    size = made_by(node.inputs[0], "Abs")
+    distance = size and made_by(size.inputs[0], "Sub")
+    reach = shapes.number(node.inputs[1])
+    if not distance or distance.outputs[0].dtype != ir.DataType.INT64:
+        return None
+    if reach is None or abs(reach) > 2**32:  # It might overflow.
+        return None
+    a, b = given(distance)
+    lowest, highest = (g.op(kind, a, node.inputs[1]) for kind in ("Sub", "Add"))
+    return g.op("And", g.op("LessOrEqual", lowest, b), g.op("LessOrEqual", b, highest))
+
+
 _SPELLINGS: dict[str, Callable[[ir.Node, Fragment, Shapes], ir.Value | None]] = {
     "CastLike": _cast_like,
+    "LessOrEqual": _band,
     "ScatterND": _assignment,
     "Reshape": _flattened_softmax,
     "FusedMatMul": _fused_product,
