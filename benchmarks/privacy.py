@@ -23,7 +23,7 @@ from unittest import mock
 import english
 import numpy as np
 from english import Span
-from padding import Row, batches, seconds, session_options
+from padding import Row, seconds, session_options
 
 import ortops
 from ortops._passes import word_decoder
@@ -73,7 +73,7 @@ def best_labels(logits: np.ndarray, labels: Sequence[str]) -> list[str]:
         moves = np.where(allowed, scores[:, None], -np.inf)
         pointers.append(moves.argmax(0))
         scores = moves.max(0) + row
-    path = [np.where(is_open, -np.inf, scores).argmax()]
+    path = [int(np.where(is_open, -np.inf, scores).argmax())]
     for back in reversed(pointers):
         path.append(back[path[-1]])
     return [labels[tag] for tag in reversed(path)]
@@ -196,7 +196,7 @@ class Benchmark:
             work: dict[str, Any] = {kind: (tagger.tag, [texts]) for kind, tagger in taggers.items()}
             trials = {}
             for size in CHUNK_SIZES:
-                chunks = [chunk for row in rows for chunk in batches(row, size)]
+                chunks = [row[at : at + size] for row in rows for at in range(0, len(row), size)]
                 for tokens in {size, TOKENS_AT_ONCE // 2}:
                     own = reference.batches(chunks, tokens)
                     trial = own[len(own) // 3]

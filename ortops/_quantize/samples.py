@@ -79,7 +79,7 @@ def _of_texts(
         )
     rows, steps = _fixed_sizes(signature)
     rows = rows or len(texts)
-    feeds = []
+    feeds: list[Arrays] = []
     for first in range(0, len(texts), rows):
         chosen = [texts[at % len(texts)] for at in range(first, first + rows)]
         feed, lengths = feed_of_texts(signature, settings, chosen, steps or MOST_PIECES)

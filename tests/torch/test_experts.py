@@ -1,7 +1,5 @@
 """Mixtures of experts, as tiny models with random weights, against the models themselves."""
 
-import collections
-
 import numpy as np
 import pytest
 
@@ -40,6 +38,11 @@ def model_in(folder, family="openai_privacy_filter"):
     return saved(folder, family, change=with_biases, **SIZES | FAMILIES[family])
 
 
+def experts_products(model):
+    nodes = [node for node in model.graph.node if node.op_type == "Gemm"]
+    return [node.output[0] for node in nodes if ".experts." in node.input[1]]
+
+
 def both_scores(model, session, *lengths):
     kept = np.arange(max(lengths)) < np.array(lengths)[:, None]
     ids = np.random.default_rng(0).integers(1, model.config.vocab_size, kept.shape)
@@ -57,8 +60,8 @@ def test_float_and_int8(family, tmp_path):
     for session in (ortops.session(exported), stock_session(ortops.embed_fallback(exported))):
         for lengths in [(70, 3, 0, 21), (1,), (2, 0)]:
             np.testing.assert_allclose(*both_scores(model, session, *lengths), atol=2e-4)
-    counts = collections.Counter(node.op_type for node in exported.graph.node)
-    assert (counts["Gemm"], counts["MaskedAttention"]) == (2 * EXPERTS, 1)
+    assert len(experts_products(exported)) == 2 * EXPERTS
+    assert "MaskedAttention" in [node.op_type for node in exported.graph.node]
     assert ortops.Tagger(exported).tag(["", " "]) == [[], []]
 
     small = ortops.quantize(exported)
@@ -70,7 +73,7 @@ def test_float_and_int8(family, tmp_path):
 def test_each_token_meets_only_its_own_experts(tmp_path):
     model = model_in(tmp_path)
     g = ortops.build.Graph(ortops.torch.export_pretrained(tmp_path))
-    products = [node.output[0] for node in g.model().graph.node if node.op_type == "Gemm"]
+    products = experts_products(g.model())
     session = ortops.session(g.model({f"product{at}": name for at, name in enumerate(products)}))
     kept = np.arange(30) < np.array([[30], [7]])
     ids = np.arange(60).reshape(kept.shape) % model.config.vocab_size

@@ -36,7 +36,8 @@ def folder(tmp_path_factory):
 
 def test_all_of_it_is_packed(folder):
     packed = onnx.load(folder / "minilm" / "onnx" / "fast.onnx")
-    assert [node.op_type for node in packed.graph.node].count("MaskedAttention") == 6
+    (loop,) = [node for node in packed.graph.node if node.op_type == "Loop"]
+    assert [node.op_type for node in loop.attribute[0].g.node].count("MaskedAttention") == 6
 
 
 def of_length_one(vectors):
