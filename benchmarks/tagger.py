@@ -20,6 +20,8 @@ from english import Labelled, Span
 
 import ortops
 import ortops.torch
+from ortops._corpus.labelled import Example
+from ortops._evaluation import Exam
 
 SOURCE = "dslim/bert-base-NER"
 AGGREGATIONS = ("simple", "first", "average", "max")
@@ -35,10 +37,8 @@ Runner = Callable[[list[str]], Found]
 
 
 def f1(found: Found, texts: Sequence[Labelled]) -> str:
-    found = [{span for span in spans if span[2] != "MISC"} for spans in found]
-    right = sum(len(spans & text.entities) for spans, text in zip(found, texts, strict=True))
-    both = sum(map(len, found)) + sum(len(text.entities) for text in texts)
-    return f"{200 * right / both:.1f}"
+    examples = [Example("", each.text, frozenset(each.entities)) for each in texts]
+    return f"{100 * Exam(examples, ignored=['MISC']).scores(found).f1:.1f}"
 
 
 def with_ortops(model: bytes, window: int | None = None) -> Runner:

@@ -23,13 +23,14 @@ from ortops._api import (
     remove_padding,
     save,
 )
+from ortops._evaluation import Evaluation, evaluate
 from ortops._ops import schemas as _schemas
 from ortops._ops.spec import DOMAIN
 from ortops._runtime.extensions import kernels as _extensions
 from ortops._runtime.native import get_library_path
 from ortops._runtime.reference import reference_ops
 from ortops._runtime.sessions import session
-from ortops._tagger import Entity, Tagger, Word
+from ortops._tagger import Entity, Tagger, Word, redact
 
 OPSET_VERSION = _ops.newest_version()
 
@@ -37,17 +38,20 @@ __all__ = [
     "DOMAIN",
     "OPSET_VERSION",
     "Entity",
+    "Evaluation",
     "Tagger",
     "Word",
     "attach_crf",
     "build",
     "check",
     "embed_fallback",
+    "evaluate",
     "get_library_path",
     "infer_shapes",
     "lod",
     "lower",
     "quantize",
+    "redact",
     "reference_ops",
     "remove_padding",
     "save",

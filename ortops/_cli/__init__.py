@@ -15,6 +15,7 @@ from ortops._cli import (
     attach,
     check,
     convert,
+    evaluate,
     export,
     lib_path,
     lower,
@@ -31,6 +32,7 @@ from ortops._text import set_output_encodings
 _COMMANDS = {
     "export": export,
     "tag": tag,
+    "evaluate": evaluate,
     "attach": attach,
     "convert": convert,
     "remove-padding": remove_padding,

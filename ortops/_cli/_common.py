@@ -37,7 +37,11 @@ def print_report(report: Report) -> None:
     for line in report.lines:
         print(one_line(line))
     for message in report.warnings:
-        print(f"ortops: warning: {one_line(message)}", file=sys.stderr)
+        print_warning(message)
+
+
+def print_warning(message: str) -> None:
+    print(f"ortops: warning: {one_line(message)}", file=sys.stderr)
 
 
 def announcer() -> Callable[[str], None]:
@@ -58,6 +62,18 @@ def add_output_arguments(parser: argparse.ArgumentParser, *, fallback: bool = Fa
         default=fallback,
         help="Put standard ONNX bodies beside our ops, so that the file opens without the library.",
     )
+
+
+def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", type=_encoding, help="Of texts that are not Unicode.")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a known encoding") from None
+    return name
 
 
 def check_output(arguments: argparse.Namespace) -> None:

@@ -5,32 +5,71 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Container
+from typing import NamedTuple
 
 from ortops._cli._common import escaped
-from ortops._tagger.results import Tagged
+from ortops._corpus.records import Record
+from ortops._tagger.results import Tagged, redact
 
 _COLOURS = (33, 36, 32, 35, 34, 31)
 _DIGITS = 4
 
-Format = Callable[[Tagged, Sequence[str]], str]  # Takes the model's entity types too.
+
+class Answer(NamedTuple):
+    record: Record
+    tagged: Tagged
+    file: str | None  # Its name, where there are several.
 
 
-def _json_line(tagged: Tagged, types: Sequence[str]) -> str:
+def _unused(name: str, taken: Container[str]) -> str:
+    return _unused(f"ortops_{name}", taken) if name in taken else name
+
+
+def _json_line(answer: Answer) -> str:
+    record = answer.record
+    source = {"file": answer.file, "line": record.line} if answer.file else {}
     entities = [
         dataclasses.asdict(entity) | {"confidence": round(entity.confidence, _DIGITS)}
-        for entity in tagged.entities()
+        for entity in answer.tagged.entities()
     ]
-    return escaped(json.dumps(entities, ensure_ascii=False))
+    if record.as_json is None:
+        line = json.dumps([entity | source for entity in entities], ensure_ascii=False)
+    else:
+        added = source | {"entities": entities}
+        added = {_unused(name, record.fields or ()): value for name, value in added.items()}
+        members = json.dumps(added, ensure_ascii=False).removeprefix("{")
+        line = f"{record.as_json.removesuffix('}')}, {members}"
+    return escaped(line, keep="\t") + "\n"  # JSON has a real tab only outside its strings.
 
 
-def _conll(tagged: Tagged, types: Sequence[str]) -> str:
-    return "".join(f"{escaped(word.text)}\t{escaped(word.label)}\n" for word in tagged.words())
+def _redacted(answer: Answer) -> str:
+    record = answer.record
+    text = record.text or ""
+    if not isinstance(text, str):
+        raise ValueError(f"line {record.line} holds a list of words, but redact needs a string")
+    entities = answer.tagged.entities()
+    if not isinstance(answer.tagged.text, str):
+        words = [match.span() for match in re.finditer(r"\S+", text)]
+        entities = [
+            dataclasses.replace(each, begin=words[each.begin][0], end=words[each.end - 1][1])
+            for each in entities
+        ]
+    return record.before + record.spell(redact(text, entities)) + record.after
 
 
-def _highlighted(tagged: Tagged, types: Sequence[str]) -> str:
+def _conll(answer: Answer) -> str:
+    words = answer.tagged.words()
+    return "".join(f"{escaped(word.text)}\t{escaped(word.label)}\n" for word in words) + "\n"
+
+
+def _highlighted(answer: Answer) -> str:
+    tagged = answer.tagged
+    types = tagged.tagging.entity_types
+
     def shown(begin: int, end: int) -> str:
-        return escaped(tagged.cut(begin, end), keep="\t\n")
+        return escaped(tagged.cut(begin, end).replace("\r\n", "\n"), keep="\t\n")
 
     parts = []
     done = 0
@@ -43,7 +82,13 @@ def _highlighted(tagged: Tagged, types: Sequence[str]) -> str:
         done = entity.end
     parts.append(shown(done, len(tagged.text)))
     between = "" if isinstance(tagged.text, str) else " "
-    return between.join(filter(None, parts))
+    source = escaped(f"{answer.file}:{answer.record.line}: ") if answer.file else ""
+    return source + between.join(filter(None, parts)) + "\n"
 
 
-FORMATS: dict[str, Format] = {"jsonl": _json_line, "conll": _conll, "highlight": _highlighted}
+FORMATS: dict[str, Callable[[Answer], str]] = {
+    "jsonl": _json_line,
+    "redact": _redacted,
+    "conll": _conll,
+    "highlight": _highlighted,
+}

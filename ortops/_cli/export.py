@@ -7,8 +7,14 @@ import os
 import sys
 from pathlib import Path
 
-from ortops._cli._common import add_output_arguments, announcer, print_report, write_output
-from ortops._cli._texts import read_sample
+from ortops._cli._batches import read_sample
+from ortops._cli._common import (
+    add_encoding_argument,
+    add_output_arguments,
+    announcer,
+    print_report,
+    write_output,
+)
 from ortops._graph.save import check_target
 from ortops._labels.reading import labels_file
 from ortops._signature.pieces import TOKENS
@@ -44,11 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LABEL",
         help="A label that is in no entity, besides O. Repeat the flag for each.",
     )
+    add_encoding_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     check_target(arguments.output, _sources(arguments))
-    sample = None if arguments.sample is None else read_sample(arguments.sample)
+    sample = None if arguments.sample is None else read_sample(arguments.sample, arguments.encoding)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from ortops._cli._batches import read_sample
 from ortops._cli._common import (
+    add_encoding_argument,
     add_output_arguments,
     announcer,
     load_to_rewrite,
     print_report,
     write_output,
 )
-from ortops._cli._texts import read_sample
 from ortops._quantize import quantize
 from ortops._signature.tokenizer import read_tokenizer
 from ortops._verify.files import read_feed
@@ -38,13 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="A tokenizer.json or a model's folder, to try a model that holds none on text.",
     )
+    add_encoding_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     model = load_to_rewrite(arguments)
     samples: list | None = None
     if arguments.sample:
-        samples = read_sample(arguments.sample)
+        samples = read_sample(arguments.sample, arguments.encoding)
     elif arguments.inputs:
         samples = [read_feed(model, path) for path in arguments.inputs]
     settings = arguments.tokenizer and read_tokenizer(arguments.tokenizer)

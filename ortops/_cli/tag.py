@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import argparse
+import collections
 import errno
 import glob
-import itertools
+import io
 import os
+import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import onnxruntime
 from tqdm import tqdm
 
-from ortops._cli._formats import FORMATS
-from ortops._cli._texts import STANDARD_INPUT, TextReader
-from ortops._runtime.sessions import BACKENDS
-from ortops._tagger.pipeline import Pipeline
+from ortops import _corpus
+from ortops._cli._batches import batches
+from ortops._cli._common import escaped, print_warning
+from ortops._cli._formats import FORMATS, Answer
+from ortops._cli._tagging import add_tagging_arguments, require_model, session_options
+from ortops._corpus.lines import STANDARD_INPUT
+from ortops._graph.save import check_target
+from ortops._process import scratch_folder
+from ortops._tagger.pipeline import Pipeline, check_settings
 
 _SECONDS_BEFORE_BAR = 1
 
@@ -30,7 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[],
         metavar="FILE",
-        help="With a text on each line. With none, or -, standard input.",
+        help="Lines of text, JSON Lines, CSV, TSV or CoNLL. With none, or -, standard input.",
+    )
+    parser.add_argument(
+        "--input-format",
+        type=str.lower,
+        choices=_corpus.FORMATS,
+        help="Left out, each file's extension says.",
     )
     parser.add_argument("--whole", action="store_true", help="Each file is one text.")
     parser.add_argument(
@@ -44,23 +56,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=FORMATS,
         help="Left out, highlight in a terminal, and jsonl elsewhere.",
     )
-    parser.add_argument("--encoding", type=_encoding, help="Of files that are not Unicode.")
     parser.add_argument(
-        "--window",
-        type=int,
-        metavar="N",
-        help="The most pieces that the model sees at once. Left out, the file says.",
+        "--output-dir", type=Path, metavar="DIR", help="Write each file's results to a file there."
     )
-    parser.add_argument("--threads", type=int, metavar="N", help="Left out, one for each core.")
-    parser.add_argument("--backend", choices=BACKENDS, default="native")
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"{name!r} is not a known encoding") from None
-    return name
+    add_tagging_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -72,33 +71,83 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _tag_files(arguments: argparse.Namespace) -> None:
-    if not arguments.model.exists():
-        advice = "no such file; `ortops export` writes one from a hub name or a folder"
-        raise FileNotFoundError(errno.ENOENT, advice, str(arguments.model))
+    require_model(arguments.model)
+    check_settings(arguments.min_confidence, [arguments.recall_bias])
     files = [path for given in arguments.files for path in _expanded(given)] or [STANDARD_INPUT]
     for path in files:
         _check_readable(path)
-    pipeline = Pipeline(arguments.model, _options(arguments), arguments.window, arguments.backend)
-
-    in_terminal = sys.stdout.isatty()
-    render = FORMATS[arguments.format or ("highlight" if in_terminal else "jsonl")]
+    if arguments.whole and arguments.input_format not in (None, "text"):
+        raise ValueError(f"--whole is for plain text, not for {arguments.input_format}")
+    in_terminal = sys.stdout.isatty() and not arguments.output_dir
+    arguments.format = arguments.format or ("highlight" if in_terminal else "jsonl")
+    targets = _targets(files, arguments) if arguments.output_dir else None
+    options = session_options(arguments)
+    pipeline = Pipeline(arguments.model, options, arguments.window, arguments.backend)
     if arguments.format != "conll":
         pipeline.require_entities()
-    reader = TextReader(arguments.whole, arguments.encoding)
+    if arguments.format == "redact" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(newline="")  # Or Windows would change the line ends.
+
     with _progress_bar(files) as bar:
-        for batch in itertools.chain.from_iterable(map(reader.batches, files)):
-            texts = [text.split() for text in batch] if arguments.words else batch
-            results = pipeline.run(texts, bar.update, all_words=arguments.format == "conll")
-            _write([render(tagged, pipeline.entity_types) for tagged in results], bar)
+        for number, path in enumerate(files):
+            file_name = str(path) if len(files) > 1 and not targets else None
+            results = _results(pipeline, path, file_name, arguments, bar)
+            if targets:
+                _write_file(results, targets[number], path)
+            else:
+                for batch in results:
+                    is_raw = in_terminal and arguments.format == "redact"
+                    _write(escaped(batch, keep="\t\r\n") if is_raw else batch, bar)
 
 
-def _options(arguments: argparse.Namespace) -> onnxruntime.SessionOptions:
-    options = onnxruntime.SessionOptions()
-    if arguments.threads is not None:
-        if arguments.threads < 1:
-            raise ValueError(f"--threads is {arguments.threads}, but must be at least 1")
-        options.intra_op_num_threads = arguments.threads
-    return options
+def _results(
+    pipeline: Pipeline, path: Path, file_name: str | None, arguments: argparse.Namespace, bar: tqdm
+) -> Iterator[str]:
+    """The output for one batch after another."""
+    reader = _corpus.Reader(
+        arguments.input_format, arguments.field, arguments.encoding, arguments.whole, print_warning
+    )
+    render = FORMATS[arguments.format]
+    for records in batches(reader, path):
+        texts = [record.text or "" for record in records]
+        if arguments.words:
+            texts = [text.split() if isinstance(text, str) else text for text in texts]
+        results = pipeline.run(
+            texts,
+            bar.update,
+            all_words=arguments.format == "conll",
+            recall_bias=arguments.recall_bias,
+        )
+        yield "".join(
+            render(Answer(record, tagged.confident(arguments.min_confidence), file_name))
+            for record, tagged in zip(records, results, strict=True)
+            if record.text is not None or arguments.format == "redact"
+        )
+
+
+def _targets(files: list[Path], arguments: argparse.Namespace) -> list[Path]:
+    """A redacted file keeps its name."""
+    if STANDARD_INPUT in files:
+        raise ValueError("--output-dir is for files, but the input is standard input")
+    suffix = {"redact": "", "highlight": ".txt"}.get(arguments.format, f".{arguments.format}")
+    targets = [arguments.output_dir / f"{path.name}{suffix}" for path in files]
+    for target, count in collections.Counter(targets).items():
+        if count > 1:
+            raise ValueError(f"{count} files would be written to {target}; tag each folder apart")
+    arguments.output_dir.mkdir(parents=True, exist_ok=True)
+    for target in targets:
+        check_target(target, [arguments.model, *files])
+    return targets
+
+
+def _write_file(results: Iterable[str], target: Path, source: Path) -> None:
+    """Atomically, and for no more eyes than its source."""
+    with scratch_folder(target.parent) as drafts:
+        draft = drafts / target.name
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.writelines(results)
+        draft.chmod(draft.stat().st_mode & (source.stat().st_mode | stat.S_IRWXU))
+        draft.replace(target)
 
 
 def _expanded(path: Path) -> list[Path]:
@@ -139,11 +188,11 @@ def _progress_bar(files: list[Path]) -> tqdm:
     )
 
 
-def _write(results: Iterable[str], bar: tqdm) -> None:
+def _write(results: str, bar: tqdm) -> None:
     if sys.stdout.isatty():
         bar.clear()  # Its next update draws it again.
     try:
-        sys.stdout.writelines(f"{result}\n" for result in results)
+        sys.stdout.write(results)
         sys.stdout.flush()
     except OSError as error:
         if error.errno == errno.EINVAL:  # Windows' error for a pipe that is closed.

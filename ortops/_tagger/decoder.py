@@ -49,7 +49,7 @@ class Decoder:
         self._session = open_model(_model(transition, tagging, settings, tokens))
         self._inputs = [each.name for each in self._session.get_inputs()]
 
-    def decode(self, sections: Sequence[Scored]) -> Iterator[np.ndarray]:
+    def decode(self, sections: Sequence[Scored], recall_bias: float) -> Iterator[np.ndarray]:
         """For each, its words as an array of `FOUND`."""
         offsets = np.cumsum([0, *(len(each.steps) for each in sections)])
         scored, steps = zip(*(each.word_steps() for each in sections), strict=True)
@@ -58,8 +58,10 @@ class Decoder:
         word_steps = np.concatenate(list(map(np.add, steps, offsets)))
         is_first = np.zeros(offsets[-1], bool)
         is_first[word_steps] = True
+        emission = np.concatenate([each.emission for each in sections], dtype=np.float64)
+        emission += recall_bias * np.not_equal(self._tagging.types, NO_TYPE)
         feed = {
-            "emission": np.concatenate([each.emission for each in sections], dtype=np.float64),
+            "emission": emission,
             "kinds": np.concatenate([each.kinds for each in sections], dtype=np.int64),
             "is_first": is_first,
             "offsets": offsets,

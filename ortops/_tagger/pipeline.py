@@ -30,6 +30,7 @@ from ortops._tagger.windows import (
 )
 
 MAX_CHARACTERS = 5_000_000  # In one text.
+_LARGEST_BIAS = 1000
 _PIECES_IN_A_GROUP = 2**14  # Sections are sorted into batches within groups of about so many.
 
 # Told what share of its work a text has just had done, in characters.
@@ -38,6 +39,14 @@ Progress = Callable[[float], object]
 
 def size_of(text: Text) -> int:
     return len(text) if isinstance(text, str) else len(text) + sum(map(len, text))
+
+
+def check_settings(min_confidence: float, recall_biases: Iterable[float]) -> None:
+    if not 0 <= min_confidence <= 1:
+        raise ValueError(f"the least confidence is {min_confidence}, but must be from 0 to 1")
+    for bias in recall_biases:
+        if not abs(bias) <= _LARGEST_BIAS:
+            raise ValueError(f"the recall bias is {bias}, but must be within ±{_LARGEST_BIAS}")
 
 
 class Pipeline:
@@ -92,16 +101,37 @@ class Pipeline:
         require_real_labels(self.labels, self._outside)
 
     def run(
-        self, texts: Iterable[Text], progress: Progress | None = None, *, all_words: bool = False
+        self,
+        texts: Iterable[Text],
+        progress: Progress | None = None,
+        *,
+        all_words: bool = False,
+        recall_bias: float = 0.0,
     ) -> Iterator[Tagged]:
         """Without `all_words`, only the words in entities are kept."""
-        gatherer = Gatherer(self._tagging, all_words=all_words)
+        return (each for _, each in self.sweep(texts, [recall_bias], progress, all_words=all_words))
+
+    def sweep(
+        self,
+        texts: Iterable[Text],
+        recall_biases: Sequence[float],
+        progress: Progress | None = None,
+        *,
+        all_words: bool = False,
+    ) -> Iterator[tuple[int, Tagged]]:
+        """The texts are scored once, and decoded with each bias, whose number comes first."""
+        gatherers = [Gatherer(self._tagging, all_words=all_words) for _ in recall_biases]
         for group in self._groups(texts):
             scored = self._score([section.pieces for _, section in group], progress)
-            for (text, section), words in zip(group, self._decoder.decode(scored), strict=True):
-                gatherer.add(words[section.own])
-                if section.is_last:
-                    yield Tagged(text, gatherer.finish(text), self._tagging, self.labels)
+            for number, gatherer in enumerate(gatherers):
+                decoded = self._decoder.decode(scored, recall_biases[number])
+                for (text, section), words in zip(group, decoded, strict=True):
+                    gatherer.add(words[section.own])
+                    if section.is_last:
+                        yield (
+                            number,
+                            Tagged(text, gatherer.finish(text), self._tagging, self.labels),
+                        )
 
     def _groups(self, texts: Iterable[Text]) -> Iterator[list[tuple[Text, Section]]]:
         group = []

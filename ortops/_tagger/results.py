@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -45,6 +46,16 @@ class Word:
     confidence: float  # The probability of that label, over all the text's taggings.
 
 
+def redact(text: str, entities: Iterable[Entity]) -> str:
+    """With `[TYPE]` in place of each entity, and all else as it was."""
+    parts = []
+    done = 0
+    for entity in sorted(entities, key=lambda each: each.begin):
+        parts += [text[done : entity.begin], f"[{entity.type}]"]
+        done = max(done, entity.end)
+    return "".join(parts) + text[done:]
+
+
 @dataclasses.dataclass(frozen=True)
 class Tagged:
     """One text, with all its words or only those in entities."""
@@ -69,6 +80,19 @@ class Tagged:
             Entity(self.cut(begin, end), self.tagging.entity_types[kind], begin, end, confidence)
             for kind, begin, end, confidence in zip(*(x.tolist() for x in fields), strict=True)
         ]
+
+    def confident(self, least: float) -> Tagged:
+        """The words of less confident entities become outside."""
+        if not least:
+            return self
+        is_doubtful = np.array([each.confidence < least for each in self.entities()], bool)
+        inside = np.flatnonzero(self.found["type"] != NO_TYPE)
+        dropped = inside[is_doubtful[self.found["opens"][inside].cumsum() - 1]]
+        found = self.found.copy()
+        found["type"][dropped] = NO_TYPE
+        found["tag"][dropped] = UNSCORED
+        found["confidence"][dropped] = 0
+        return dataclasses.replace(self, found=found)
 
     def words(self) -> list[Word]:
         """One that the model never saw, such as an empty one, is outside with confidence 0."""

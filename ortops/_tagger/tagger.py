@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NoReturn
 
 import onnxruntime
 
 from ortops._graph.load import ModelLike
 from ortops._tagger.pieces import Text
-from ortops._tagger.pipeline import MAX_CHARACTERS, Pipeline, size_of
+from ortops._tagger.pipeline import MAX_CHARACTERS, Pipeline, check_settings, size_of
 from ortops._tagger.results import Entity, Word
 
 
@@ -45,32 +45,78 @@ class Tagger:
     def entity_types(self) -> list[str]:
         return list(self._pipeline.entity_types)
 
-    def tag(self, texts: Iterable[Text]) -> list[list[Entity]]:
-        """Each text's entities. A text is a string, or a list of words."""
+    def tag(
+        self, texts: Iterable[Text], *, min_confidence: float = 0.0, recall_bias: float = 0.0
+    ) -> list[list[Entity]]:
+        """Each text's entities. A text is a string, or a list of words.
+
+        `recall_bias` is added to the scores of entities' tags before decoding, so over 0 it finds
+        more. Entities whose confidence is under `min_confidence` are left out.
+        """
+        checked = list(_checked(texts))  # All of them, before any long work.
+        return list(self.stream(checked, min_confidence=min_confidence, recall_bias=recall_bias))
+
+    def stream(
+        self, texts: Iterable[Text], *, min_confidence: float = 0.0, recall_bias: float = 0.0
+    ) -> Iterator[list[Entity]]:
+        """As `tag`, but it reads only about 16,000 pieces ahead of its results.
+
+        An error in `texts` is raised after the results of those before it.
+        """
+        check_settings(min_confidence, [recall_bias])
         self._pipeline.require_entities()
-        return [tagged.entities() for tagged in self._pipeline.run(_checked(texts))]
+        checked = _checked(texts)
+        errors: list[Exception] = []
 
-    def words(self, texts: Iterable[Text]) -> list[list[Word]]:
+        def up_to_an_error() -> Iterator[Text]:
+            try:
+                yield from checked
+            except Exception as error:  # It is raised below.
+                errors.append(error)
+
+        def results() -> Iterator[list[Entity]]:
+            for tagged in self._pipeline.run(up_to_an_error(), recall_bias=recall_bias):
+                yield tagged.confident(min_confidence).entities()
+            if errors:
+                raise errors[0]
+
+        return results()
+
+    def words(self, texts: Iterable[Text], *, recall_bias: float = 0.0) -> list[list[Word]]:
         """Each text's words, with their labels."""
-        return [tagged.words() for tagged in self._pipeline.run(_checked(texts), all_words=True)]
+        check_settings(0, [recall_bias])
+        results = self._pipeline.run(list(_checked(texts)), all_words=True, recall_bias=recall_bias)
+        return [tagged.words() for tagged in results]
 
 
-def _checked(texts: Iterable[Text]) -> list[Text]:
-    """All of them, before any long work."""
+def at_each_bias(
+    tagger: Tagger, texts: Iterable[Text], biases: Sequence[float]
+) -> list[list[list[Entity]]]:
+    """What `tag` gives with each, for one run of the model."""
+    pipeline = tagger._pipeline  # noqa: SLF001
+    pipeline.require_entities()
+    found: list[list[list[Entity]]] = [[] for _ in biases]
+    for number, tagged in pipeline.sweep(list(_checked(texts)), biases):
+        found[number].append(tagged.entities())
+    return found
+
+
+def _checked(texts: Iterable[Text]) -> Iterator[Text]:
     if isinstance(texts, str):
         raise TypeError("texts is one string, but must be a list of them: pass [text]")
     if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable):
         raise TypeError(f"texts has type {type(texts).__name__}, but must be a list of strings")
-    checked = []
-    for number, given in enumerate(texts):
-        text = _as_text(given, f"texts[{number}]")
-        if size_of(text) > MAX_CHARACTERS:
-            raise ValueError(
-                f"texts[{number}] has {size_of(text):,} characters, but the limit is "
-                f"{MAX_CHARACTERS:,}; split it, for example at paragraphs"
-            )
-        checked.append(text)
-    return checked
+    return (_within_limit(given, f"texts[{number}]") for number, given in enumerate(texts))
+
+
+def _within_limit(given: object, name: str) -> Text:
+    text = _as_text(given, name)
+    if size_of(text) > MAX_CHARACTERS:
+        raise ValueError(
+            f"{name} has {size_of(text):,} characters, but the limit is "
+            f"{MAX_CHARACTERS:,}; split it, for example at paragraphs"
+        )
+    return text
 
 
 def _as_text(given: object, name: str) -> Text:

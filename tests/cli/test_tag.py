@@ -68,8 +68,8 @@ def test_control_characters_are_escaped(cli):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ("é Ann".encode("cp1252"), "b.txt is not UTF-8 text"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "b.txt is not UTF-8 text"),
+        ("é Ann".encode("cp1252"), "b.txt, line 1, is not UTF-8 text"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "b.txt, line 1, is not UTF-8 text"),
         (b"a" * 5_000_001, "b.txt, line 1, has more than 5,000,000 characters"),
         (None, "b.txt: no such file; to tag a sentence"),
     ],

@@ -110,7 +110,9 @@ class Rows:
         return g.op("Add", stepped, g.op("Add", g.op("Mul", lowest, total), bias))
 
     def reduced(self, kind: str, x: ir.Value) -> ir.Value:
-        return reduce(self._body.g, kind, x, -1, keepdims=True)
+        """Along each row. With no rows, ONNX Runtime 1.18 leaves a negative axis as it is."""
+        g = self._body.g
+        return g.op("Slice", reduce(g, kind, x, -1, keepdims=True), [0], [1], [-1])
 
     def quantized(self, x: ir.Value, balance: ir.Value) -> list[ir.Value]:
         g = self._body.g

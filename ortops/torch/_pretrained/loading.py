@@ -37,7 +37,15 @@ def load_pretrained(source: str | os.PathLike, revision: str | None) -> tuple[An
     tokenizer.padding_side = "right"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     tokenizer.model_max_length = min(tokenizer.model_max_length, _positions(model))
-    return model.float().eval(), tokenizer
+    return _in_float(model).eval(), tokenizer
+
+
+def _in_float(model: Any) -> Any:
+    """One tensor that needs no converting would keep the whole file mapped beside the others."""
+    if any(weight.element_size() < 4 for weight in model.parameters()):
+        for weight in model.parameters():
+            weight.data = weight.data.clone() if weight.element_size() == 4 else weight.data
+    return model.float()
 
 
 def _classifier(
