@@ -52,6 +52,7 @@ FILES = {
     "test.txt": "-DOCSTART- -X- -X- O\n\n" + conll("{} NN B-NP {}".format),
     "first.tsv": conll(lambda word, label: f"{label}\t{word}"),
     "numbered.iob2": conll(lambda word, label: f"1\t{word}\t{label}\t-\tO"),
+    "ontonotes.conll": conll("bc/doc 0 NN {} {}".format),
     "suffix.conll": conll(lambda word, label: f"{word} {'-'.join(label.split('-')[::-1])}"),
     "bare.conll": conll(lambda word, label: f"{word} {label[2:] or 'O'}"),
 }
@@ -112,7 +113,7 @@ def test_equal_to_seqeval_on_any_labels(letters, tmp_path):
         ("a NN\nb VB\n", "no column holds labels"),
         ("a O\n" * 9 + "\nb B-X\nc PERSON\n", "line 11 starts a sentence with the label 'PERSON'"),
         ('{"text": "a"}', "needs 'text' with a list of 'entities'"),
-        ('{"text": "a", "entities": [[0, 2, "X"]]}', "its text ends at 1"),
+        ('{"text": "a", "entities": [[0, 2, "X"]]}', "needs 0 <= begin < end <= 1"),
         (
             '{"text": "ab", "entities": [{"start": 0, "end": 1, "label": "X", "text": "b"}]}',
             "has 'a'",

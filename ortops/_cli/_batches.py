@@ -71,8 +71,7 @@ def read_sample(path: Path, encoding: str | None) -> list[str]:
     if path.suffix == ".npz":
         raise ValueError(f"{path} holds arrays, but --sample takes texts")
     named = BY_EXTENSION.get(path.suffix.lower())
-    found = (
-        record.text or "" for record in Reader(named or "text", encoding=encoding).records(path)
-    )
+    records = Reader(named or "text", encoding=encoding).records(path)
+    found = (record.text for record in records if not record.is_aside)
     texts = (text if isinstance(text, str) else " ".join(text) for text in found)
     return list(itertools.islice(filter(str.strip, texts), _MOST_TEXTS_OF_A_SAMPLE))

@@ -20,7 +20,12 @@ _DIGITS = 4
 class Answer(NamedTuple):
     record: Record
     tagged: Tagged
-    file: str | None  # Its name, where there are several.
+    file: str
+    is_one_of_several: bool
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.record.line},"
 
 
 def _unused(name: str, taken: Container[str]) -> str:
@@ -29,7 +34,7 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 def _json_line(answer: Answer) -> str:
     record = answer.record
-    source = {"file": answer.file, "line": record.line} if answer.file else {}
+    source = {"file": answer.file, "line": record.line} if answer.is_one_of_several else {}
     entities = [
         dataclasses.asdict(entity) | {"confidence": round(entity.confidence, _DIGITS)}
         for entity in answer.tagged.entities()
@@ -46,15 +51,22 @@ def _json_line(answer: Answer) -> str:
 
 def _redacted(answer: Answer) -> str:
     record = answer.record
-    text = record.text or ""
+    text = record.text
     if not isinstance(text, str):
-        raise ValueError(f"line {record.line} holds a list of words, but redact needs a string")
+        raise ValueError(f"{answer.place} holds a list of words, but redact needs a string")
+    for name, value in (record.fields or {}).items():
+        is_own_output = name.endswith("entities") and isinstance(value, list)
+        if is_own_output and any(isinstance(each, dict) and "text" in each for each in value):
+            raise ValueError(
+                f"{answer.place} spells out its names in {name!r}; remove that field first"
+            )
     entities = answer.tagged.entities()
     if not isinstance(answer.tagged.text, str):
         words = [match.span() for match in re.finditer(r"\S+", text)]
+        spans = [(words[each.begin][0], words[each.end - 1][1]) for each in entities]
         entities = [
-            dataclasses.replace(each, begin=words[each.begin][0], end=words[each.end - 1][1])
-            for each in entities
+            dataclasses.replace(each, text=text[begin:end], begin=begin, end=end)
+            for each, (begin, end) in zip(entities, spans, strict=True)
         ]
     return record.before + record.spell(redact(text, entities)) + record.after
 
@@ -82,7 +94,7 @@ def _highlighted(answer: Answer) -> str:
         done = entity.end
     parts.append(shown(done, len(tagged.text)))
     between = "" if isinstance(tagged.text, str) else " "
-    source = escaped(f"{answer.file}:{answer.record.line}: ") if answer.file else ""
+    source = escaped(f"{answer.file}:{answer.record.line}: ") if answer.is_one_of_several else ""
     return source + between.join(filter(None, parts)) + "\n"
 
 

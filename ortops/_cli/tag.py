@@ -90,18 +90,25 @@ def _tag_files(arguments: argparse.Namespace) -> None:
 
     with _progress_bar(files) as bar:
         for number, path in enumerate(files):
-            file_name = str(path) if len(files) > 1 and not targets else None
-            results = _results(pipeline, path, file_name, arguments, bar)
+            results = _results(pipeline, path, len(files) > 1 and not targets, arguments, bar)
             if targets:
                 _write_file(results, targets[number], path)
-            else:
-                for batch in results:
-                    is_raw = in_terminal and arguments.format == "redact"
-                    _write(escaped(batch, keep="\t\r\n") if is_raw else batch, bar)
+                continue
+            last = "\n"
+            for batch in filter(None, results):
+                is_raw = in_terminal and arguments.format == "redact"
+                _write(escaped(batch, keep="\t\r\n") if is_raw else batch, bar)
+                last = batch[-1]
+            if last not in "\r\n" and number < len(files) - 1:
+                _write("\n", bar)  # Or it would run into the next file.
 
 
 def _results(
-    pipeline: Pipeline, path: Path, file_name: str | None, arguments: argparse.Namespace, bar: tqdm
+    pipeline: Pipeline,
+    path: Path,
+    is_one_of_several: bool,
+    arguments: argparse.Namespace,
+    bar: tqdm,
 ) -> Iterator[str]:
     """The output for one batch after another."""
     reader = _corpus.Reader(
@@ -109,7 +116,7 @@ def _results(
     )
     render = FORMATS[arguments.format]
     for records in batches(reader, path):
-        texts = [record.text or "" for record in records]
+        texts = [record.text for record in records]
         if arguments.words:
             texts = [text.split() if isinstance(text, str) else text for text in texts]
         results = pipeline.run(
@@ -119,9 +126,13 @@ def _results(
             recall_bias=arguments.recall_bias,
         )
         yield "".join(
-            render(Answer(record, tagged.confident(arguments.min_confidence), file_name))
+            render(
+                Answer(
+                    record, tagged.confident(arguments.min_confidence), str(path), is_one_of_several
+                )
+            )
             for record, tagged in zip(records, results, strict=True)
-            if record.text is not None or arguments.format == "redact"
+            if not record.is_aside or arguments.format == "redact"
         )
 
 

@@ -60,7 +60,14 @@ def _word_column(head: Sequence[str]) -> tuple[int, bool]:
     labels = label_columns(rows)
     others = [at for at in range(min(map(len, rows), default=1)) if at not in labels] or [0]
     is_numbered = len(others) > 1 and all(_INDEX.fullmatch(row[0]) for row in rows)
-    return others[is_numbered], is_numbered
+    others = others[is_numbered:]
+
+    def holds_words(at: int) -> bool:
+        """Not numbers, parts of speech in capitals, or a document's name."""
+        is_spelt = any(row[at] != row[at].upper() or not row[at].isascii() for row in rows)
+        return is_spelt and any(len({cells[at] for _, cells in each}) > 1 for each in sentences)
+
+    return next(filter(holds_words, others), others[0]), is_numbered
 
 
 def sentence_records(lines: Lines) -> Iterator[Record]:

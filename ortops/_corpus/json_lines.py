@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ortops._corpus.lines import Lines
-from ortops._corpus.records import Record, checked, place_of
+from ortops._corpus.records import Record, checked, passed_on, place_of
 
 _BEFORE_AN_ITEM = re.compile(r"\s*[{,:]\s*")
 _DECODER = json.JSONDecoder()
@@ -32,7 +32,7 @@ def json_records(lines: Lines, choices: Sequence[str]) -> Iterator[Record]:
 
 def _record(line: str, number: int, choices: Sequence[str]) -> Record:
     if not line.strip():
-        return Record(number, None, before=line)
+        return passed_on(number, line)
     fields = json.loads(line)
     if not isinstance(fields, dict):
         raise ValueError(f"is not a JSON object. {_ARRAY_ADVICE}")

@@ -58,7 +58,7 @@ class LabelledReader:
 
     def _of_file(self, path: Path, lines: Lines) -> list[Example | _Tagged]:
         kind = plain_format(lines, self.field) or named_format(path, lines) or "conll"
-        if kind == "conll":
+        if kind in ("conll", "tsv"):
             return self._of_conll(lines)
         if kind != "jsonl":
             raise ValueError(f"{lines.name} is a table, but labelled data is CoNLL or JSON Lines")
@@ -78,7 +78,7 @@ class LabelledReader:
         return [
             _Tagged(
                 f"{lines.name}, line {record.line}",
-                list(record.text or ()),
+                list(record.text),
                 [self._label(row[column], lines.name) for row in rows],
             )
             for record, rows in zip(records, sentences, strict=True)
@@ -133,7 +133,8 @@ class LabelledReader:
         tags = value(*_TAGS)
         if not isinstance(words, list) or not isinstance(tags, list):
             raise ValueError(
-                f"{place} has {listed(names)}, but needs {self.field!r} with a list of 'entities', "
+                f"{place} has {listed(x for x in names if fields[x] is not None)}, but needs "
+                f"{self.field!r} with a list of 'entities', "
                 "or lists of 'tokens' and 'ner_tags'"
             )
         if len(words) != len(tags):
@@ -150,7 +151,9 @@ def _span(entity: Any, text: Text, place: str) -> Span:
         raise ValueError(f"{place} has the entity {entity}, but needs a begin, an end and a type")
     begin, end, kind = parts
     if not 0 <= begin < end <= len(text):
-        raise ValueError(f"{place} has the entity {entity}, but its text ends at {len(text)}")
+        raise ValueError(
+            f"{place} has the entity {entity}, but needs 0 <= begin < end <= {len(text)}"
+        )
     spelt = text[begin:end] if isinstance(text, str) else " ".join(text[begin:end])
     if isinstance(entity, Mapping) and entity.get("text", spelt) != spelt:
         raise ValueError(f"{place} has the entity {entity}, but there its text has {spelt!r}")
@@ -162,7 +165,7 @@ def _with_spans(items: Sequence[Example | _Tagged]) -> list[Example]:
     tagged = [item for item in items if isinstance(item, _Tagged)]
     labels = list(dict.fromkeys(label for item in tagged for label in item.labels))
     spelt = labels_as_runs(labels) or labels
-    for label in misfits(spelt):
+    for label in [*misfits(spelt), *(each for each in labels if "=" in each)]:
         place = next(item.place for item in tagged if label in item.labels)
         raise ValueError(
             f"{place} starts a sentence with the label {label!r}, which fits no scheme"

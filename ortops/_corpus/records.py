@@ -16,20 +16,28 @@ class Record:
     """In its file, it is `before + spell(text) + after`."""
 
     line: int
-    text: Text | None  # None for what holds none, such as a header or an empty row.
+    text: Text
     before: str = ""
     after: str = ""
     spell: Callable[[str], str] = str
     fields: Mapping[str, Any] | None = None
     as_json: str | None = None  # The fields, with numbers and escapes as the file has them.
+    is_aside: bool = (
+        False  # Such as a title, a header or an empty row. It has no result of its own.
+    )
 
     @property
     def size(self) -> int:
-        return len(self.before) + size_of(self.text or "") + len(self.after)
+        return len(self.before) + size_of(self.text) + len(self.after)
+
+
+def passed_on(line: int, content: str) -> Record:
+    """What holds no text to tag."""
+    return Record(line, "", before=content, is_aside=True)
 
 
 def checked(record: Record, lines: Lines) -> Record:
-    if size_of(record.text or "") > MAX_CHARACTERS:
+    if size_of(record.text) > MAX_CHARACTERS:
         raise lines.too_long(record.line)
     return record
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ortops._corpus.lines import Lines
-from ortops._corpus.records import Record, checked, place_of, places_of
+from ortops._corpus.records import Record, checked, passed_on, place_of, places_of
 from ortops._tagger.pipeline import MAX_CHARACTERS
 
 _DELIMITERS = ",;\t|"
@@ -81,10 +81,15 @@ def row_records(lines: Lines, field: str) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
     header = _find_header(lines.head, field)
     source = iter(lines)
-    yield Record(1, None, before="".join(itertools.islice(source, header.number + 1)))
+    for title in itertools.islice(source, header.number if header.cells else None):
+        yield Record(lines.number, title, is_aside=True)  # It may name someone too.
     if not header.cells:
-        yield from (Record(lines.number, None, before=line) for line in source)
         return
+    yield passed_on(lines.number + 1, next(source))
+    if header.cells[0].strip().isdigit():
+        raise lines.error(
+            "starts with a number, so it is no header; add one that names the columns"
+        )
     try:
         column = place_of([field], header.cells)
     except ValueError as error:
@@ -93,7 +98,7 @@ def row_records(lines: Lines, field: str) -> Iterator[Record]:
 
     for number, raw, cells, has_quotes in _rows(lines, source, header):
         if not any(map(str.strip, cells)):
-            yield Record(number, None, before=raw)
+            yield passed_on(number, raw)
             continue
         if len(cells) <= column or any(map(str.strip, cells[len(names) :])):
             problem = f"has {len(cells)} fields, but the header has {len(names)}"

@@ -46,11 +46,22 @@ class Word:
     confidence: float  # The probability of that label, over all the text's taggings.
 
 
+def _checked(entity: object) -> Entity:
+    if not isinstance(entity, Entity):
+        raise TypeError(f"redact takes one text's Entity objects, not a {type(entity).__name__}")
+    return entity
+
+
 def redact(text: str, entities: Iterable[Entity]) -> str:
     """With `[TYPE]` in place of each entity, and all else as it was."""
     parts = []
     done = 0
-    for entity in sorted(entities, key=lambda each: each.begin):
+    for entity in sorted(map(_checked, entities), key=lambda each: each.begin):
+        if text[entity.begin : entity.end] != entity.text:
+            raise ValueError(
+                f"the text does not have an entity's text from {entity.begin} to {entity.end}; "
+                "give the string that was tagged"
+            )
         parts += [text[done : entity.begin], f"[{entity.type}]"]
         done = max(done, entity.end)
     return "".join(parts) + text[done:]

@@ -12,6 +12,7 @@ from ortops._signature.pieces import AMOUNT_MARKS, PieceKind
 # Control codes, zero-width spaces, and all white space but tabs and line ends. Tokenizers delete
 # some of these, which joins two words, or shifts the offsets of all that follows.
 _ODD_SPACE = re.compile("[^\\S \t\n\r]|[\0-\x08\x0e-\x1f\x7f-\x9f\u200b\ufeff]")
+_COLOUR_CODE = re.compile("\x1b\\[[0-9;]{0,30}m")  # Its last letter would join the word after it.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LINE_END = re.compile("\r\n|[\n\r\v\x85\u2028]")
 _ALWAYS_PARTS = re.compile("[\t\f\u2029]")
@@ -23,6 +24,7 @@ _SPACED = frozenset({PieceKind.SPACED, PieceKind.SPACED_AND_ENDS_IN_MARK})
 
 def cleaned(text: str) -> str:
     """Of the same length. A string may hold half a surrogate pair, which a tokenizer refuses."""
+    text = _COLOUR_CODE.sub(lambda code: " " * len(code[0]), text)
     return _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", _ODD_SPACE.sub(" ", text))
 
 

@@ -52,9 +52,9 @@ TABLES = {
     "UPPER.CSV": table([("id", "Text"), *ROWS], quoting=csv.QUOTE_ALL),
     "semicolons.csv": "sep=;\r\n" + table([("id", "text"), *ROWS], delimiter=";"),
     "tabs.tsv": table([("id", "text"), *ROWS], delimiter="\t", lineterminator="\n"),
-    "title.csv": "Notes, March\n\n" + CLEAN,
+    "title.csv": "notes, march\n\n" + CLEAN,
     "spreadsheet.csv": table(
-        [("Notes", "", ""), ("id", "text", ""), (*ROWS[0], ""), [""] * 3, ROWS[1]]
+        [("notes", "", ""), ("id", "text", ""), (*ROWS[0], ""), [""] * 3, ROWS[1]]
     ),
     "spaces.csv": CLEAN.replace("id,", "id, ").replace("7,", "7, ").replace("8,", "8, "),
     "records.jsonl": "\n\n".join(json.dumps({"id": a, " TEXT": b}) for a, b in ROWS),
@@ -155,6 +155,7 @@ def test_a_doubtful_table_gets_a_warning_and_prose_none(tag):
     ("name", "content", "good", "message"),
     [
         ("a.csv", "id,note\n1,text\n", 0, "has no field 'text'; name one of 'id', 'note'"),
+        ("a.csv", "1,Ann,text\n2,Bo,voice\n", 0, "is no header"),
         ("a.csv", "Text,TEXT\na,b\n", 0, "several fields like 'Text'"),
         ("a.csv", "id,text\n1,a\n2,b,c\n", 1, "line 3, has 3 fields, but the header has 2"),
         ("a.csv", 'id,text\n1,a\n2,"b\n3,c\n', 1, "line 3, is not valid CSV"),
@@ -168,7 +169,7 @@ def test_a_doubtful_table_gets_a_warning_and_prose_none(tag):
         ("a.jsonl", "[" * 100_000, 0, "line 1, is n"),
         ("a.conll", "a O\n\nNew York B-LOC\n", 1, "line 3, has 3 column(s)"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_record_comes_after_the_good_results(tag, name, content, good, message):
     status, out, errors = tag(name, content)
@@ -200,3 +201,16 @@ def test_confidence_and_bias(tag):
     _, out, _ = tag("a.txt", "Ann Lee a Bo", "--min-confidence", "0.9", "--format", "conll")
     assert out.split()[1::2] == ["O", "O", "O", "B-PER"]
     assert "from 0 to 1" in tag("a.txt", "a", "--min-confidence", "80")[2]
+
+
+def test_no_name_slips_past_redaction(tag):
+    def redacted(name, content, *more):
+        return tag(name, content, *more, "--format", "redact")
+
+    assert redacted("a.csv", "for Ann\nid,text\n1,Bo")[1] == "for [PER]\nid,text\n1,[PER]"
+    assert redacted("b.txt", "a \x1b[1mBo\x1b[0m")[1] == "a \x1b[1m[PER]\x1b[0m"
+    assert redacted("c.txt", "Li", "b.txt")[1].startswith("[PER]\na ")
+    tagged = tag("a.jsonl", '{"text": "Bo"}')[1]
+    assert "spells out its names in 'entities'" in redacted("a.jsonl", tagged)[2]
+    with pytest.raises(ValueError, match="give the string that was tagged"):
+        ortops.redact("so Bo", ortops.Tagger("m.onnx").tag([["so", "Bo"]])[0])

@@ -63,6 +63,8 @@ def _reads_others(g: Grid, terms: ir.Value, keys: ir.Value, queries: ir.Value) -
 
     def best_among(flags: ir.Value) -> ir.Value:
         only = g.reshaped(g.op("Where", flags, 0.0, -math.inf), (B, 1, 1, T))
+        # With no keys, leave no query: ONNX Runtime 1.18 has no maximum of nothing.
+        only = g.op("Slice", only, [0], g.size(T), [2])
         return g.highest(g.op("Add", terms, only), 3)
 
     floor = g.op("Max", g.op("Sub", best_among(keys), DROPPING_GAP), np.finfo(REAL.numpy()).min)
