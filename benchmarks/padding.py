@@ -129,6 +129,7 @@ def time_shares(path: Path, texts: Texts, folder: Path) -> str:
         if event["name"].endswith("kernel_time"):
             op = event["args"]["op_name"]
             by_op["MatMul" if "MatMul" in op or "Gemm" in op else op] += event["dur"]
+    del by_op["Loop"]  # Its nodes are counted too.
     return ", ".join(f"{op} {spent / by_op.total():.0%}" for op, spent in by_op.most_common(4))
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -60,9 +62,18 @@ def _attribute_row(attribute: OpSchema.Attribute) -> str:
     return _row("attribute", attribute.name, not attribute.required, type_name, meaning)
 
 
+def _builder(op_name: str) -> str:
+    """Its call, and what its docstring says that it returns."""
+    builder = getattr(ortops.build, re.sub("(?<=.)(?=[A-Z])", "_", op_name).lower())
+    parameters = inspect.signature(builder).parameters.values()
+    spelt = [each.name + "=" * (each.kind == each.KEYWORD_ONLY) for each in parameters]
+    summary = (inspect.getdoc(builder) or "").partition("\n\n")[0].replace("\n", " ")
+    return f"Builder: `{builder.__name__}({', '.join(spelt)})`. {summary}".rstrip()
+
+
 def _section(schema: OpSchema) -> Iterator[str]:
     yield f"\n## {schema.name}\n"
-    yield f"Since version {schema.since_version}.\n"
+    yield f"Since version {schema.since_version}. {_builder(schema.name)}\n"
     yield f"{schema.doc}\n"
     yield "| | Name | Type | Meaning |"
     yield "|---|---|---|---|"

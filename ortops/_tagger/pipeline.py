@@ -75,6 +75,9 @@ class Pipeline:
             window = settings.window or usual_window(settings.max_pieces)
         self._capacity = checked_window(window, self._frame, settings.max_pieces) - self._frame
         is_exported = settings.tokens is not None
+        if settings.batch_pieces:
+            options = options or onnxruntime.SessionOptions()
+            options.enable_mem_pattern = False  # It would hold a second batch's worth of memory.
 
         def for_encoder(part: ir.Model) -> onnxruntime.InferenceSession:
             return open_loaded(part, options, None, backend, source=model if is_exported else None)
