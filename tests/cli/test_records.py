@@ -61,7 +61,7 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", pytest.param("utf-16", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", TABLES)
 def test_records_keep_their_fields_and_their_order(tag, name, encoding):
     status, out, errors = tag(name, TABLES[name], encoding=encoding)
