@@ -10,6 +10,7 @@ import argparse
 import collections
 import itertools
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -192,7 +193,7 @@ class Benchmark:
         """Ours has unsorted batches of 32."""
         original = Path(hf_hub_download(padding.ONNX_FILES, padding.KINDS["float"]))
         small = self._folder / "minilm8.onnx"
-        ortops.save(ortops.quantize(original), small)
+        ortops.save(ortops.quantize(original.read_bytes()), small)
         others = peers(padding.WEIGHTS, original, self._folder)
         bare = bare_products(small)
         for kind, texts in padding.read_texts().items():
@@ -259,11 +260,12 @@ class Benchmark:
             feeds = list(map(feed, batches(ids, padding.BATCH)))
             expected = _states(ortops.remove_padding(path), feeds)
             small = self._folder / "small.onnx"
+            alone = shutil.copy(path, self._folder / "alone.onnx")  # With no tokenizer beside it.
             for samples, flags in {
                 "made-up inputs": [],
                 "built-in text": ["--tokenizer", file],
             }.items():
-                command(["quantize", str(path), "-o", str(small), *flags])
+                command(["quantize", str(alone), "-o", str(small), *flags])
                 pairs = list(zip(_states(small, feeds), expected, strict=True))
                 of_means = np.mean([_cosines(a.mean(0), b.mean(0)) for a, b in pairs])
                 of_tokens = np.concatenate([_cosines(a, b) for a, b in pairs]).mean()

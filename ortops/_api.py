@@ -7,6 +7,7 @@ command line too, which keeps large weights on disk.
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -27,7 +28,7 @@ from ortops._passes.infer import without_weights
 from ortops._passes.opset import settle_our_version
 from ortops._passes.prepare import prepare
 from ortops._passes.report import Report
-from ortops._quantize.samples import Samples
+from ortops._quantize.samples import Samples, tokenizer_beside
 from ortops._runtime.missing_types import fill_types_if_possible, prepare_for_bodies
 from ortops._verify.order import mixes_rows
 
@@ -147,13 +148,15 @@ def remove_padding(
 def quantize(model: ModelLike, *, samples: Samples | None = None) -> onnx.ModelProto:
     """The same model in int8, and without its work on padding where `remove_padding` can do that.
 
-    `samples` are feeds or, for a model that holds its tokenizer, texts. Left out, they are built
-    in. Weights whose rounding spoils the results on them stay float, and if that does not help,
-    this raises ValueError. The logger `ortops` gets the report, with the agreement.
+    `samples` are feeds or, if the model holds or lies beside its tokenizer, texts. Left out, they
+    are built in. Weights whose rounding spoils the results on them stay float, and if that does not
+    help, this raises ValueError. The logger `ortops` gets the report, with the agreement.
     """
     loaded = load(model)
     had_fallback = _has_fallback(loaded)
-    small, report = _quantize.quantize(loaded, samples)
+    is_path = isinstance(model, str | os.PathLike)
+    settings = tokenizer_beside(Path(model), loaded) if is_path else None  # type: ignore[arg-type]
+    small, report = _quantize.quantize(loaded, samples, settings)
     report.log()
     if had_fallback:
         embed_fallback_in_place(small)

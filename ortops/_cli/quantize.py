@@ -15,6 +15,8 @@ from ortops._cli._common import (
     write_output,
 )
 from ortops._quantize import quantize
+from ortops._quantize.samples import tokenizer_beside
+from ortops._signature.metadata import TextSettings
 from ortops._signature.tokenizer import read_tokenizer
 from ortops._verify.files import read_feed
 
@@ -49,7 +51,10 @@ def run(arguments: argparse.Namespace) -> None:
         samples = read_sample(arguments.sample, arguments.encoding)
     elif arguments.inputs:
         samples = [read_feed(model, path) for path in arguments.inputs]
-    settings = arguments.tokenizer and read_tokenizer(arguments.tokenizer)
+    if arguments.tokenizer:
+        settings: TextSettings | None = read_tokenizer(arguments.tokenizer)
+    else:
+        settings = tokenizer_beside(arguments.model, model)
     small, report = quantize(model, samples, settings, announcer())
     print_report(report)
     write_output(small, arguments)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops._signature.inputs import BATCH, STEPS, Signature
+from ortops._signature.inputs import BATCH, STEPS, Role, Signature
 from ortops._signature.metadata import TextSettings, stored_text_settings
 from ortops._signature.reading import Arrays, signature_of
+from ortops._signature.tokenizer import parse_tokenizer, read_tokenizer
 from ortops._tagger.feeding import feed_of_texts
 from ortops._tagger.sample_text import SAMPLE_TEXT
 from ortops._verify.batch import Batch, made_up, of_sample
@@ -21,7 +24,24 @@ Samples = Iterable[Arrays] | Iterable[str]
 _STEPS_IN_A_FEED = 256  # The search for harmful weights runs one many times.
 MOST_PIECES = 128  # Of one text.
 _MOST_TEXTS = 128
+_MOST_SPARE_ROWS = 512  # Tables are often rounded up.
 _MADE_UP_LENGTHS = np.geomspace(6, 32, 40).astype(int)  # A table of positions may be short.
+
+
+def tokenizer_beside(path: Path, model: ir.Model) -> TextSettings | None:
+    """In its folder or the one above, as on the hub, if its size is that of the model's table."""
+    rows = [each.table_rows for each in signature_of(model).having(Role.IDS)]
+    if stored_text_settings(model) or len(rows) != 1 or not rows[0]:
+        return None
+    for folder in path.absolute().parents[:2]:
+        try:
+            settings = read_tokenizer(folder / "tokenizer.json")
+        except (OSError, ValueError):
+            continue
+        size = parse_tokenizer(settings.tokenizer, "it").get_vocab_size()
+        if 0 <= rows[0] - size <= _MOST_SPARE_ROWS:
+            return dataclasses.replace(settings, max_pieces=int(_MADE_UP_LENGTHS[-1]))
+    return None
 
 
 def feeds_for(

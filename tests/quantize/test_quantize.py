@@ -6,6 +6,7 @@ import functools
 import numpy as np
 import onnx
 import pytest
+import tokenizers
 
 import ortops
 from ortops import build
@@ -264,3 +265,16 @@ def test_the_table_of_a_fused_embedding_is_rounded():
     tables = [x.data_type for x in small.graph.initializer if x.dims == [models.VOCABULARY, WIDTH]]
     assert tables == [onnx.TensorProto.INT8]
     assert_close(small, original)
+
+
+@pytest.mark.parametrize(("words", "kind"), [(190, "built-in text"), (300, "made-up inputs")])
+def test_a_tokenizer_beside_the_model_is_used_if_it_fits(words, kind, tmp_path, caplog):
+    vocabulary = {word: at for at, word in enumerate(["?", "the", *map(str, range(words))])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "?"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "onnx").mkdir()
+    ortops.save(pair()[1], tmp_path / "onnx" / "model.onnx")
+    caplog.clear()
+    ortops.quantize(tmp_path / "onnx" / "model.onnx")
+    assert f"on {kind}" in caplog.text
