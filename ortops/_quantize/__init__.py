@@ -19,7 +19,7 @@ from ortops._passes.padding import is_packed, remove_padding
 from ortops._passes.padding.blocks import run_in_blocks, undo_blocks
 from ortops._passes.report import Report
 from ortops._quantize.agreement import Agreement, agreement
-from ortops._quantize.samples import MOST_PIECES, Samples, feeds_for
+from ortops._quantize.samples import Samples, feeds_for
 from ortops._quantize.trials import observe, results_of, with_switches
 from ortops._signature.metadata import TextSettings, stored_text_settings
 from ortops._signature.reading import Arrays
@@ -63,7 +63,7 @@ def quantize(
     except Exception as error:  # ONNX Runtime's errors have no narrower base class.
         advice = "Give samples= (--inputs) that it takes"
         if settings:
-            advice = f"Is the tokenizer its own, and does it take {MOST_PIECES} pieces? {advice}"
+            advice = f"Is the tokenizer its own? {advice}"
         raise ValueError(f"the float model fails on {kind}. {advice}. {error}") from None
 
     announce("quantising, and comparing")

@@ -17,12 +17,14 @@ from ortops._signature.tokenizer import parse_tokenizer, read_tokenizer
 from ortops._tagger.feeding import feed_of_texts
 from ortops._tagger.sample_text import SAMPLE_TEXT
 from ortops._verify.batch import Batch, made_up, of_sample
+from ortops._verify.compare import TOLERANCE
 from ortops._verify.files import checked_feed
+from ortops._verify.traits import traits_of
 
 Samples = Iterable[Arrays] | Iterable[str]
 
 _STEPS_IN_A_FEED = 256  # The search for harmful weights runs one many times.
-MOST_PIECES = 128  # Of one text.
+_MOST_PIECES = 128  # Of one text.
 _MOST_TEXTS = 128
 _MOST_SPARE_ROWS = 512  # Tables are often rounded up.
 _MADE_UP_LENGTHS = np.geomspace(6, 32, 40).astype(int)  # A table of positions may be short.
@@ -40,7 +42,7 @@ def tokenizer_beside(path: Path, model: ir.Model) -> TextSettings | None:
             continue
         size = parse_tokenizer(settings.tokenizer, "it").get_vocab_size()
         if 0 <= rows[0] - size <= _MOST_SPARE_ROWS:
-            return dataclasses.replace(settings, max_pieces=int(_MADE_UP_LENGTHS[-1]))
+            return settings
     return None
 
 
@@ -50,6 +52,8 @@ def feeds_for(
     """And what they are, in words. `settings` stand in for a tokenizer that the model lacks."""
     signature = signature_of(model)
     settings = settings or stored_text_settings(model)
+    if settings and settings.max_pieces is None:
+        settings = dataclasses.replace(settings, max_pieces=_most_steps(model))
     if samples is None and settings is None:
         feeds, words = _made_up(signature), "made-up inputs"
     elif samples is None:
@@ -59,6 +63,12 @@ def feeds_for(
         given = [samples] if isinstance(samples, Mapping | str) else list(samples)
         feeds, words = _checked(model, given, settings), "the samples"
     return [part for feed in feeds for part in _in_parts(model, feed)], words
+
+
+def _most_steps(model: ir.Model) -> int | None:
+    """By its tables of positions, of which RoBERTa's start at 2. Tiny sizes are of other axes."""
+    sizes = traits_of(model, TOLERANCE).position_tables
+    return min((size - 2 for size in sizes if size > 8), default=None)
 
 
 def _checked(model: ir.Model, given: list, settings: TextSettings | None) -> list[Arrays]:
@@ -102,7 +112,7 @@ def _of_texts(
     feeds: list[Arrays] = []
     for first in range(0, len(texts), rows):
         chosen = [texts[at % len(texts)] for at in range(first, first + rows)]
-        feed, lengths = feed_of_texts(signature, settings, chosen, steps or MOST_PIECES)
+        feed, lengths = feed_of_texts(signature, settings, chosen, steps or _MOST_PIECES)
         others = made_up(signature, np.arange(steps or lengths.max()) < lengths[:, None]).feed()
         own = Signature(tuple(each for each in signature if each.name in feed))
         feeds.append(others | (Batch(own, feed).resized(lengths, steps).feed() if steps else feed))
