@@ -157,13 +157,12 @@ def once_sizes_agree(g: Grid, shapes: Shapes, graph: ir.Graph, value: ir.Value) 
     expected: list[Size] = []
     for each in fed_inputs(graph):
         sizes = {at: size for at, size in enumerate(shapes(each) or ()) if size in (B, T)}
-        shape = g.op("Shape", each)
-        if sizes:
-            found.append(
-                shape
-                if len(sizes) == len(shapes(each) or ())
-                else g.op("Gather", shape, list(sizes))
-            )
+        if not sizes:
+            continue
+        # Its release 1.18 takes one Shape for all tensors that are declared alike, so none may be.
+        extra = len(found)
+        unlike = g.op("Unsqueeze", each, list(range(extra))) if extra else each
+        found.append(g.op("Gather", g.op("Shape", unlike), [at + extra for at in sizes]))
         expected += sizes.values()
     message = "ortops: the inputs differ in their numbers of sequences or of steps"
     return guarded(g, value, differs(g, join(g, *found), g.sizes(expected)), message)
