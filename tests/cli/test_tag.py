@@ -109,7 +109,9 @@ def test_answers_each_line_of_a_pipe_and_ends_quietly_when_it_closes():
             assert json.loads(process.stdout.readline())[0]["text"] == name
         process.stdout.close()
         process.stdin.write(b"Ann\n")
-        assert (process.wait(60), process.stderr.read()) == (0, b"")
+        assert process.wait(60) == 0
+        # ONNX Runtime may say this under Wine, when it looks for graphics cards.
+        assert process.stderr.read().strip() in (b"", b"Failed to create DXGI factory.")
 
 
 def test_terminal_gets_colour_and_a_progress_bar(monkeypatch):
