@@ -9,7 +9,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from ortops._graph.load import ModelLike, load
-from ortops._labels.schemes import labels_as_runs, parse_labels, require_real_labels
+from ortops._labels.schemes import Tagging, labels_as_runs, parse_labels, require_real_labels
 from ortops._runtime.sessions import check_backend, open_loaded
 from ortops._signature.inputs import Role
 from ortops._signature.metadata import stored_labels, stored_text_settings
@@ -47,6 +47,12 @@ def check_settings(min_confidence: float, recall_biases: Iterable[float]) -> Non
     for bias in recall_biases:
         if not abs(bias) <= _LARGEST_BIAS:
             raise ValueError(f"the recall bias is {bias}, but must be within ±{_LARGEST_BIAS}")
+
+
+def _is_of_plain_classifier(transition: np.ndarray, tagging: Tagging) -> bool:
+    """It holds just constraints. Zeros in their place ask for the model's own tags, as they are."""
+    waives_scheme = not transition.any() and not set(tagging.letters) <= {"", "I"}
+    return bool(np.isin(transition, (0, -np.inf)).all()) and not waives_scheme
 
 
 class Pipeline:
@@ -95,7 +101,7 @@ class Pipeline:
         self._tagging = parse_labels(spelt, settings.scheme, settings.outside)
         self.entity_types = self._tagging.entity_types
         self._tokens = settings.tokens
-        if not is_exported and np.isin(transition, (0, -np.inf)).all():  # A plain classifier.
+        if not is_exported and _is_of_plain_classifier(transition, self._tagging):
             self._tokens = "first" if self._encoder.signature.having(Role.FIRST_PIECES) else "all"
         self._decoder = Decoder(transition, self._tagging, settings, self._tokens, for_decoder)
 

@@ -206,3 +206,10 @@ def without_the_first_step():
 def test_refusals(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_a_transition_of_zeros_keeps_the_models_own_tags():
+    options = {"labels": LABELS, "tokenizer": tokenizer("wordpiece")}
+    model = ortops.attach_crf(encoder(table_of("wordpiece")), np.zeros((5, 3)), **options)
+    (words,) = ortops.Tagger(model).words(["a Bo"])
+    assert [word.label for word in words] == ["O", "I-PER"]
