@@ -113,8 +113,8 @@ def _print_table(title: str, names: Sequence[str], columns: Sequence[Mapping[str
     keys = sorted({key: None for own in columns for key in own}, key=lambda key: key == "all")
     first_width = max(map(len, [title, *keys]))
 
-    def line(first: str, cells: Iterable[object], width: int = _CELL) -> None:
-        print(escaped(first.ljust(first_width) + "".join(f"{x:>{width}}" for x in cells)).rstrip())
+    def line(first: str, cells: Iterable[object]) -> None:
+        print(escaped(first.ljust(first_width) + "".join(f"{x:>{_CELL}}" for x in cells)).rstrip())
 
     line("", ["", *(name.rjust(_CELL * len(_SHARES)) for name in names)])
     line(title, ["labelled", *list(_SHARES.values()) * len(names)])

@@ -7,7 +7,6 @@ nodes stay for as long as anything else reads them, so recognition decides only 
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Mapping
 
 import numpy as np
@@ -113,7 +112,7 @@ class _Writer:
         self.g = Graph(model)
         self.replacements: list[tuple[ir.Value, ir.Value, Weight]] = []
         self._fuses = fuses
-        self._stored: dict[Weight, list[ir.Value]] = collections.defaultdict(list)
+        self._stored: dict[Weight, list[ir.Value]] = {}
         self._sums: dict[Product, _Sums] = {}
         self._sole_results: dict[ir.Value, _Sums] = {}
 

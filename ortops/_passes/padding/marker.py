@@ -159,7 +159,7 @@ def once_sizes_agree(g: Grid, shapes: Shapes, graph: ir.Graph, value: ir.Value) 
         sizes = {at: size for at, size in enumerate(shapes(each) or ()) if size in (B, T)}
         if not sizes:
             continue
-        # Its release 1.18 takes one Shape for all tensors that are declared alike, so none may be.
+        # ONNX Runtime 1.18 merges the Shapes of tensors declared alike, so vary their ranks.
         extra = len(found)
         unlike = g.op("Unsqueeze", each, list(range(extra))) if extra else each
         found.append(g.op("Gather", g.op("Shape", unlike), [at + extra for at in sizes]))
